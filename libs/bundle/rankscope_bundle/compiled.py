@@ -3,9 +3,11 @@
 import hashlib
 import os
 import platform
+import threading
 from collections.abc import Sequence
 from contextlib import suppress
 from pathlib import Path
+from typing import Any
 
 import hyperscan
 
@@ -24,6 +26,30 @@ def compiled(patterns: Sequence[str], flags: Sequence[int]) -> hyperscan.Databas
     with suppress(OSError, RuntimeError):  # a batch job may have no home, or one that it cannot write to
         _save(_folder() / f"{key[:32]}.hsdb", hyperscan.dumpb(database))
     return database
+
+
+class Clues:
+    """Tells in one pass which of some patterns a text holds. Safe to share between threads."""
+
+    def __init__(self, patterns: Sequence[str], *, any_case: bool = False) -> None:
+        flags = hyperscan.HS_FLAG_SINGLEMATCH | (hyperscan.HS_FLAG_CASELESS if any_case else 0)
+        self._database = compiled(patterns, [flags] * len(patterns))
+        self._per_thread = threading.local()
+
+    def found_in(self, data: bytes) -> list[int]:
+        """The patterns' indexes, in order."""
+        try:
+            scratch = self._per_thread.scratch
+        except AttributeError:
+            scratch = self._per_thread.scratch = hyperscan.Scratch(self._database)
+        found: list[int] = []
+        self._database.scan(data, _note, 0, found, scratch)
+        found.sort()
+        return found
+
+
+def _note(number: int, _start: int, _end: int, _flags: int, found: Any) -> None:
+    found.append(number)
 
 
 def _folder() -> Path:

@@ -5,14 +5,10 @@ No pattern can pass over the same stretch of text again and again, so the time i
 """
 
 import re
-import threading
 from collections.abc import Callable
 from functools import cache, partial
-from typing import Any
 
-import hyperscan
-
-from rankscope_bundle.compiled import compiled
+from rankscope_bundle.compiled import Clues
 from rankscope_bundle.named_secrets import MASK, NAME_CLUE, mask_named
 
 _Masker = Callable[[str], str]
@@ -64,7 +60,6 @@ _MASKERS: dict[str, _Masker] = {
     NAME_CLUE: mask_named,
 }
 _IN_ORDER = tuple(_MASKERS.values())
-_per_thread = threading.local()
 
 
 def mask(text: str) -> str:
@@ -72,23 +67,16 @@ def mask(text: str) -> str:
     >>> mask("HF_TOKEN=abc123 eos_token=</s> s3://me:hunter2@bucket")
     'HF_TOKEN=<masked> eos_token=</s> s3://me:<masked>@bucket'
     """
-    clues = _clues()
-    try:
-        scratch = _per_thread.scratch
-    except AttributeError:
-        scratch = _per_thread.scratch = hyperscan.Scratch(clues)
-    present: list[int] = []
-    clues.scan(text.encode("utf-8", "replace"), _note, 0, present, scratch)
-    if present:
-        for number in sorted(present):
-            text = _IN_ORDER[number](text)
+    for number in _clues().found_in(text.encode("utf-8", "replace")):
+        text = _IN_ORDER[number](text)
     return text
 
 
+def may_hold_secrets(data: bytes) -> bool:
+    """If not, `mask` changes no piece of it. To ask this of many lines at once is far quicker than to mask each."""
+    return bool(_clues().found_in(data))
+
+
 @cache
-def _clues() -> hyperscan.Database:
-    return compiled(list(_MASKERS), [hyperscan.HS_FLAG_CASELESS | hyperscan.HS_FLAG_SINGLEMATCH] * len(_MASKERS))
-
-
-def _note(number: int, _start: int, _end: int, _flags: int, present: Any) -> None:
-    present.append(number)
+def _clues() -> Clues:
+    return Clues(list(_MASKERS), any_case=True)

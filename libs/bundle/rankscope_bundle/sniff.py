@@ -57,7 +57,7 @@ def is_text(head: bytes) -> bool:
 
 
 def _control_count(data: bytes) -> int:
-    if len(data) > 4096 and not any(control in data for control in _CONTROL):
+    if len(data) > 4096 and not any(map(data.__contains__, _CONTROL)):
         return 0  # twenty searches for a byte are quicker than one translation
     return len(data) - len(data.translate(None, _CONTROL))
 

@@ -17,7 +17,10 @@ _LARGEST_HEADER_BYTES = 16 << 20
 def is_tar(head: bytes) -> bool:
     if head.startswith((b"ustar\0", b"ustar  \0"), 257):
         return True
-    try:  # the oldest format has no mark, only a checksum
+    # The oldest format has no mark, only a checksum, after a name that is padded with NUL.
+    if b"\0" not in head[:_BLOCK]:
+        return False
+    try:
         tarfile.TarInfo.frombuf(head[:_BLOCK], "utf-8", "surrogateescape")
     except tarfile.HeaderError:
         return False

@@ -22,7 +22,7 @@ def text_blocks(stream: IO[bytes]) -> Iterator[bytes]:
     Bytes that are not UTF-8 are passed on. At damage, raises `InputError` after all the text before it.
     """
     # A Stream never reads short, so the chunks, and with them the blocks, depend on the content alone.
-    chunks = iter(partial(Stream(stream.read).read, BLOCK_BYTES), b"")
+    chunks = iter(partial((stream if isinstance(stream, Stream) else Stream(stream.read)).read, BLOCK_BYTES), b"")
     head = next(chunks, b"")
     if encoding := wide_encoding(head):
         chunks = _as_utf8(chain([head], chunks), encoding)

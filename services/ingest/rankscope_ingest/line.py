@@ -11,6 +11,7 @@ from rankscope_schemas.facts.base import Origin, Place, Stamp
 
 _LONGEST_QUOTE = 400
 _LEAD_IN = 120  # kept in front of the telling words, where a long line is cut
+_LONG_GAP_BYTES = 512
 
 # {"log":"Traceback (most recent call last):\n","stream":"stderr","time":"2026-03-28T16:19:30.1Z"}   (Docker)
 # {"__REALTIME_TIMESTAMP":"1774714001000000","_HOSTNAME":"node07","MESSAGE":"NVRM: Xid ..."}   (journalctl -o json)
@@ -22,12 +23,15 @@ class Line:
 
     __slots__ = ("_quotable", "_time", "body", "file", "hits", "number", "origin", "text")
 
-    def __init__(self, file: str, number: int, text: str, hits: frozenset[str] = frozenset()) -> None:
+    def __init__(
+        self, file: str, number: int, text: str, hits: frozenset[str] = frozenset(), is_safe: bool = False
+    ) -> None:
+        """`is_safe`: whether `text` is known to hold no secret."""
         self.file = file
         self.number = number
         self.hits = hits  # the triggers that match it
         self._time: Stamp | Literal[False] | None = False  # until it is asked for
-        self._quotable = self.text = mask(text)
+        self._quotable = self.text = text if is_safe else mask(text)
         host = self._unwrap() if text[:1] == "{" else None
         self.origin, self.body = split_prefixes(self.text)
         if host:
@@ -46,7 +50,7 @@ class Line:
             at = text.find(around[:40])
             start = at - _LEAD_IN if at + min(len(around), _LEAD_IN) > _LONGEST_QUOTE - _LEAD_IN else 0
             text = text[start : start + _LONGEST_QUOTE].strip()
-        return Place(self.file, self.number, text, time or self.time)
+        return Place(self.file, self.number, text, time or self._time or self.time)
 
     def _unwrap(self) -> str | None:
         """Takes the message out of a collector's JSON record. Returns the host, if the record names it."""
@@ -80,9 +84,17 @@ class Block:
 
     def number_at(self, offset: int) -> int:
         """Quick for offsets that are asked for in order."""
-        if offset < self._counted:
-            self._number -= self.data.count(b"\n", offset, self._counted)
-        else:
+        gap = offset - self._counted
+        if gap > _LONG_GAP_BYTES:
+            self._number += count_lines(self.data[self._counted : offset])
+        elif gap >= 0:
             self._number += self.data.count(b"\n", self._counted, offset)
+        else:
+            self._number -= self.data.count(b"\n", offset, self._counted)
         self._counted = offset
         return self._number
+
+
+def count_lines(data: bytes) -> int:
+    """Twice as quick as `count`, which looks at one byte at a time."""
+    return len(data) - len(data.replace(b"\n", b""))

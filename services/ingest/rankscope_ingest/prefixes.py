@@ -1,8 +1,10 @@
 """Strips the prefixes that launchers and log collectors stack in front of a line, and learns from them whose it is."""
 
 import re
+from functools import cache
 from typing import Any
 
+from rankscope_bundle.compiled import Clues
 from rankscope_schemas.facts.base import NOBODY, Origin
 
 _ISO = r"\d{4}-\d\d-\d\dT\d\d:\d\d:\d\d(?:[.,]\d+)?(?:Z|[+-]\d\d:?\d\d)"
@@ -34,6 +36,9 @@ _PREFIX = re.compile(
         )
     )
 )
+_FIELDS = [
+    (name := group.rstrip("23"), str if name in ("host", "label", "pod") else int) for group in _PREFIX.groupindex
+]
 
 # node07:41003:41123 [3] NCCL INFO ...     node07:41003:41123 [3] misc/socket.cc:72 NCCL WARN ...
 _NCCL_PROCESS = re.compile(r"(?<![\w.-])([A-Za-z0-9][\w.-]{0,80}):(\d{1,9}):\d+ \[-?\d+\] ")
@@ -81,9 +86,19 @@ def _split(text: str) -> tuple[Origin, str, re.Match[str] | None]:
     return origin, body, process
 
 
+def may_be_tangled(lines: bytes) -> bool:
+    """If not, `untangle` leaves each of these lines whole."""
+    return bool(_tangles().found_in(lines))
+
+
+@cache
+def _tangles() -> Clues:
+    return Clues([r".\[rank", r" NCCL .*\] NCCL "])
+
+
 def untangle(text: str) -> list[str]:
     """Ranks write into the middle of each other's lines. Gives each one's piece."""
-    if text.find("[rank", 1) < 0 and text.count(" NCCL ") < 2:
+    if text.find("[rank", 1) < 0 and "] NCCL " not in text.partition(" NCCL ")[2]:
         return [text]
     own = len(text) - len(split_prefixes(text)[1])
     if process := _NCCL_PROCESS.search(text, own, own + 40 + _LONGEST_HOST):
@@ -97,13 +112,14 @@ def untangle(text: str) -> list[str]:
 
 
 def _origin(prefixes: list[re.Match[str]], process: re.Match[str] | None) -> Origin:
+    if process and not prefixes:
+        return Origin(process[1], int(process[2]))
     # Where a field comes twice the inner one wins: torchrun can put a `[rank3]:` of its own before PyTorch's.
     fields: dict[str, Any] = {}
     for found in prefixes:
-        for group, value in found.groupdict().items():
+        for (name, read), value in zip(_FIELDS, found.groups(), strict=True):
             if value:
-                name = group.rstrip("23")
-                fields[name] = value if name in ("host", "label", "pod") else int(value)
+                fields[name] = read(value)
     if process:
         fields |= {"host": process[1], "pid": int(process[2])}
     return Origin(**fields) if fields else NOBODY

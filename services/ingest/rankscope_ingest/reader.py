@@ -1,6 +1,6 @@
 """What a reader of one format provides."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from typing import IO, ClassVar, Protocol
 
 from rankscope_ingest.line import Block, Line
@@ -19,6 +19,9 @@ class Reader:
     triggers: ClassVar[tuple[str, ...]] = ()
     # For lines that come by the million and say the same: only the first hit in each block is delivered.
     sampled_triggers: ClassVar[tuple[str, ...]] = ()
+    # For a line that is printed as something begins and again as it ends: its trigger, and the words after which the
+    # two differ. The second is not delivered if the first is in its block.
+    printed_twice: ClassVar[Mapping[str, bytes]] = {}
     # For formats in which every line counts, such as a scrape: the reader searches each block itself.
     takes_blocks: ClassVar[bool] = False
     # The kernel's lines can come by the million. With this they reach the reader only while it is following.

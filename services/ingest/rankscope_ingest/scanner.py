@@ -5,9 +5,10 @@ from collections.abc import Collection, Iterable, Sequence
 from dataclasses import dataclass, field
 from functools import cache
 
+from rankscope_bundle.secrets import may_hold_secrets
 from rankscope_ingest.folding import Folder
 from rankscope_ingest.line import Block, Line
-from rankscope_ingest.prefixes import untangle
+from rankscope_ingest.prefixes import may_be_tangled, untangle
 from rankscope_ingest.reader import Reader
 from rankscope_ingest.readers import READERS
 from rankscope_ingest.triggers import NO_HITS, HitLine, Hits, Triggers, line_end
@@ -21,6 +22,7 @@ _KERNEL_LINE = re.compile(
     rb"(?:\[[ \d]{5,9}\.\d{6}\]|\[\w{3} \w{3} [ \d]\d [\d:]{8} \d{4}\]) NVRM: |[\w :.+-]{15,35} [\w.-]+ kernel: "
 )
 _MOST_FAILURES = 3
+_FEWEST_CHECKED_TOGETHER = 8
 
 
 @cache
@@ -83,18 +85,20 @@ class FileScan:
         ]
         position = 0
         of_blocks: set[type[Reader]] = set()
-        wanted: dict[Hits, Sequence[type[Reader]]] = {}
-        for start, end, hits in triggers().hit_lines(data) if hit_lines is None else hit_lines:
-            if (kinds := wanted.get(hits)) is None:
+        wanted: dict[frozenset[str], Sequence[type[Reader]]] = {}
+        hit_lines = triggers().hit_lines(data) if hit_lines is None else hit_lines
+        are_plain = _are_plain(data, hit_lines)
+        for start, end, hits in hit_lines:
+            if (kinds := wanted.get(hits.triggers)) is None:
                 its = [kind for kind in hits.readers if only is None or kind in only]
                 of_blocks.update(kind for kind in its if kind.takes_blocks)
-                kinds = wanted[hits] = [kind for kind in its if not kind.takes_blocks]
+                kinds = wanted[hits.triggers] = [kind for kind in its if not kind.takes_blocks]
             if self._followers:
                 self._follow(block, position, start)
             if kinds and kinds[0].skips_kernel_lines and len(kinds) == 1 and _KERNEL_LINE.match(data, start):
                 kinds = ()
             if kinds or self._followers:
-                self._deliver(block, start, end, hits, kinds)
+                self._deliver(block, start, end, hits, kinds, are_plain)
             position = end + 1
         self._follow(block, position, len(data))
         for kind in of_blocks:
@@ -119,13 +123,15 @@ class FileScan:
     def _follow(self, block: Block, position: int, stop: int) -> None:
         while self._followers and position < stop:
             end = line_end(block.data, position)
-            self._deliver(block, position, end, NO_HITS, ())
+            self._deliver(block, position, end, NO_HITS, (), is_plain=False)
             position = end + 1
 
-    def _deliver(self, block: Block, start: int, end: int, hits: Hits, kinds: Sequence[type[Reader]]) -> None:
+    def _deliver(
+        self, block: Block, start: int, end: int, hits: Hits, kinds: Sequence[type[Reader]], is_plain: bool
+    ) -> None:
         number, text = block.number_at(start), block.data[start:end].decode("utf-8", "replace")
-        for piece in (text,) if text[:1] == "{" else untangle(text):
-            line = Line(self.file, number, piece, hits.triggers)
+        for piece in (text,) if is_plain or text[:1] == "{" else untangle(text):
+            line = Line(self.file, number, piece, hits.triggers, is_plain)
             receivers: Iterable[type[Reader]] = kinds
             if self._followers:
                 receivers, self._followers = dict.fromkeys((*self._followers, *kinds)), []
@@ -151,6 +157,14 @@ class FileScan:
             reading.folder.add_all(reading.reader.read_block(block))
         except Exception as error:
             reading.fail(block.first_number, error)
+
+
+def _are_plain(data: bytes, hit_lines: Sequence[HitLine]) -> bool:
+    """Whether none of them needs to be masked or untangled. Of a few lines, it is quicker to ask each."""
+    if len(hit_lines) < _FEWEST_CHECKED_TOGETHER:
+        return False
+    lines = b"\n".join([data[start:end] for start, end, _ in hit_lines])
+    return not may_hold_secrets(lines) and not may_be_tangled(lines)
 
 
 def plain(block: bytes) -> bytes:

@@ -85,11 +85,11 @@ class _Sharing:
             self._under_way.popleft()()
 
     def _hand_over(self) -> None:
+        size = self._batch_bytes - _BYTES_PER_FILE * (len(self._sources) + len(self._contents))
         if self._sources:
             result = self._pool.submit(_read_sources, self._sources)
-            self._under_way.append(partial(self._take_sources, self._sources, result))
+            self._under_way.append(partial(self._take_sources, self._sources, size, result))
         elif self._contents:
-            size = sum(len(content) for _, content in self._contents)
             self._under_way.append(partial(self._take, size, self._pool.submit(_read_contents, self._contents)))
         self._sources, self._contents, self._batch_bytes = [], [], 0
 
@@ -99,10 +99,10 @@ class _Sharing:
         if self._progress:
             self._progress(read.outcomes[-1].file, size)
 
-    def _take_sources(self, sources: Sequence[Source], result: Callable[[], Read]) -> None:
+    def _take_sources(self, sources: Sequence[Source], size: int, result: Callable[[], Read]) -> None:
         read = result()
         if self._names.claim_all([outcome.file for outcome in read.outcomes]):
-            self._take(sum(source.size_bytes or 0 for source in sources), lambda: read)
+            self._take(size, lambda: read)
             return
         for source in sources:  # two files have one name, which a worker could not know
             for member in self._named_members(source):

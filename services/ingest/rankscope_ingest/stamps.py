@@ -60,7 +60,8 @@ def _dated(text: str, time: re.Match[str]) -> Stamp | None:
     colon, end = time.span()
     after = _AFTER.match(text, end)
     assert after  # every part of it is optional
-    stamp = _to_the_second(text[colon - 18 if colon > 18 else 0 : colon + 6], after.groups())
+    # What stands before a bracket is no part of a date, and differs from rank to rank: [rank12]:[E328 16:29:29
+    stamp = _to_the_second(text[colon - 18 if colon > 18 else 0 : colon + 6].rpartition("[")[2], after.groups())
     if stamp and (fraction := time[1]):
         return Stamp(stamp.seconds + float(f"0.{fraction}"), stamp.clock, stamp.utc_offset_s)
     return stamp

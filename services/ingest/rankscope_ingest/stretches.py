@@ -9,6 +9,7 @@ from collections import deque
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
 
+from rankscope_ingest.line import count_lines
 from rankscope_ingest.parcels import Parcel
 from rankscope_ingest.reader import Reader
 from rankscope_ingest.readers import READERS
@@ -37,7 +38,7 @@ def scan_in_stretches(scan: FileScan, blocks: Iterable[bytes], pool: Pool) -> No
         nonlocal number, stretch
         number = number or scan.number
         under_way.append((stretch, pool.submit(_read, scan.file, number, stretch)))
-        number, stretch = number + sum(block.count(b"\n") for block in stretch), []
+        number, stretch = number + sum(map(count_lines, stretch)), []
 
     try:
         for block in blocks:

@@ -20,6 +20,7 @@ class Hits(NamedTuple):
 
     triggers: frozenset[str]
     readers: tuple[type[Reader], ...]
+    differs_after: bytes | None = None  # of a line that is printed twice
 
 
 HitLine = tuple[int, int, Hits]  # its start and its end in the block
@@ -60,8 +61,8 @@ class Triggers:
             elif (end := block.find(b"\n", start)) < 0:
                 end = len(block)
         if numbers:
-            lines.append((start, end, self._combine(numbers)))
-        return lines
+            lines.append((start, end, self._combinations.get(numbers) or self._combine(numbers)))
+        return _without_second_printings(block, lines)
 
     def _matches(self, block: bytes) -> list[tuple[int, int]]:
         """The end offset and the trigger's number of each match, in order."""
@@ -78,10 +79,24 @@ class Triggers:
 
     def _combine(self, numbers: tuple[int, ...]) -> Hits:
         owners = [self._owners[number] for number in numbers]
-        hits = Hits(frozenset(trigger for trigger, _ in owners), tuple(dict.fromkeys(reader for _, reader in owners)))
+        triggers, readers = zip(*owners, strict=True)
+        differs_after = readers[0].printed_twice.get(triggers[0]) if len(owners) == 1 else None
+        hits = Hits(frozenset(triggers), tuple(dict.fromkeys(readers)), differs_after)
         if len(self._combinations) < _MOST_COMBINATIONS:
             self._combinations[numbers] = hits
         return hits
+
+
+def _without_second_printings(block: bytes, lines: list[HitLine]) -> list[HitLine]:
+    kept, begun = [], dict[bytes, bytes]()
+    for line in lines:
+        if words := line[2].differs_after:
+            head, _, tail = block[line[0] : line[1]].rpartition(words)
+            if begun.pop(head := head.rstrip(), tail) != tail:
+                continue
+            begun[head] = tail
+        kept.append(line)
+    return kept
 
 
 def line_end(block: bytes, start: int) -> int:

@@ -4,6 +4,7 @@ import re
 from collections.abc import Iterator
 from dataclasses import replace
 from functools import lru_cache
+from typing import ClassVar
 
 from rankscope_ingest.line import Line
 from rankscope_ingest.pci import nccl_bus_id, pci_address
@@ -13,6 +14,7 @@ from rankscope_schemas.facts.base import Origin
 from rankscope_schemas.facts.job import Member, Process, Setting, Transport
 from rankscope_schemas.facts.network import LinkLayer
 
+_JOINS = r"- Init (?:START|COMPLETE)"
 _NIC = re.compile(r"\[\d+\] ?([a-z][\w.-]*):")
 _LINK_LAYER = re.compile(r":\d+/(IB|RoCE)\b")
 _GID = r" GID \d+ \(([0-9A-F]{1,16})/([0-9A-F]{1,16})\)"
@@ -21,7 +23,12 @@ _ADDRESS = re.compile(r":(\d+\.\d+\.\d+\.\d+)<0>")
 
 def _host_of(line: Line) -> Origin:
     """For what is the same on every process of a host, so that it folds into one fact."""
-    return Origin(host=line.origin.host, label=line.origin.label, pod=line.origin.pod)
+    return _host(line.origin.host, line.origin.label, line.origin.pod)
+
+
+@lru_cache(maxsize=256)
+def _host(host: str | None, label: str | None, pod: str | None) -> Origin:
+    return Origin(host=host, label=label, pod=pod)
 
 
 @lru_cache(maxsize=256)
@@ -38,10 +45,11 @@ def _gid_in_use(line: Line, halves: re.Match[str]) -> Iterator[Transport]:
 
 class NcclReader(PatternReader):
     format = "nccl"
+    printed_twice: ClassVar = {_JOINS: b"- Init "}
 
     # gpu4:71:93 [3] NCCL INFO ncclCommInitRankConfig comm 0x55d0 rank 11 nranks 16 cudaDev 3 nvmlDev 3 busId 61000 commId 0x6c1f - Init START
     @on(
-        r"- Init (?:START|COMPLETE)",
+        _JOINS,
         r"rank (\d{1,7}) nranks (\d{1,7}) cudaDev (\d{1,4})(?: nvmlDev (\d+))?(?: busId ([0-9a-f]+))?(?: commId (0x[0-9a-f]+))?",
     )
     def member(self, line: Line, found: re.Match[str]) -> Iterator[Member]:

@@ -3,7 +3,6 @@
 import re
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass
-from functools import cached_property, lru_cache
 from typing import Any, ClassVar
 
 from rankscope_ingest.line import Line
@@ -11,6 +10,8 @@ from rankscope_ingest.reader import Reader
 from rankscope_schemas.facts import AnyFact
 
 Handler = Callable[[Any, Line, re.Match[str]], Iterable[AnyFact]]
+_Search = Callable[[str], re.Match[str] | None]
+_MOST_COMBINATIONS = 4096
 
 
 @dataclass
@@ -20,9 +21,18 @@ class _LineKind:
     sampled: bool
     handler: Handler
 
-    @cached_property
-    def regex(self) -> re.Pattern[str]:
-        return re.compile(self.pattern)
+
+class _KindsByHits(dict[frozenset[str], list[tuple[_Search, Handler]]]):
+    """What to do with a line that hit these triggers. A pattern is compiled when it is first needed."""
+
+    def __init__(self, kinds: list[_LineKind]) -> None:
+        self._kinds = kinds
+
+    def __missing__(self, hits: frozenset[str]) -> list[tuple[_Search, Handler]]:
+        if len(self) > _MOST_COMBINATIONS:
+            self.clear()
+        self[hits] = [(re.compile(kind.pattern).search, kind.handler) for kind in self._kinds if kind.trigger in hits]
+        return self[hits]
 
 
 def on(trigger: str, pattern: str | None = None, *, sampled: bool = False) -> Callable[[Handler], _LineKind]:
@@ -31,24 +41,20 @@ def on(trigger: str, pattern: str | None = None, *, sampled: bool = False) -> Ca
 
 
 class PatternReader(Reader):
-    _kinds: ClassVar[list[_LineKind]]
+    _kinds_hit: ClassVar["_KindsByHits"]
 
     def __init_subclass__(cls) -> None:
-        cls._kinds = [kind for kind in vars(cls).values() if isinstance(kind, _LineKind)]
-        cls.triggers = tuple(kind.trigger for kind in cls._kinds if not kind.sampled)
-        cls.sampled_triggers = tuple(kind.trigger for kind in cls._kinds if kind.sampled)
+        kinds = [kind for kind in vars(cls).values() if isinstance(kind, _LineKind)]
+        cls.triggers = tuple(kind.trigger for kind in kinds if not kind.sampled)
+        cls.sampled_triggers = tuple(kind.trigger for kind in kinds if kind.sampled)
+        cls._kinds_hit = _KindsByHits(kinds)
 
     def read(self, line: Line) -> list[AnyFact]:
         facts: list[AnyFact] = []
-        for kind in self._kinds_hit(line.hits):
-            if found := kind.regex.search(line.body):
-                facts += kind.handler(self, line, found)
+        for search, handler in self._kinds_hit[line.hits]:
+            if found := search(line.body):
+                facts += handler(self, line, found)
         return facts
-
-    @classmethod
-    @lru_cache(maxsize=4096)
-    def _kinds_hit(cls, hits: frozenset[str]) -> list[_LineKind]:
-        return [kind for kind in cls._kinds if kind.trigger in hits]
 
     def is_at_rest(self, line_number: int) -> bool:
         """Whatever a subclass remembers is in an attribute."""
