@@ -14,12 +14,13 @@ def joins(rank, ending, host="gpu4"):
     return f"{host}:7{rank}:93 [{rank}] NCCL INFO comm 0x55d0 rank {rank} nranks 32 cudaDev {rank} busId 61000 - Init {ending}\n"
 
 
+BANNER = "gpu4:73:93 [3] NCCL INFO cudaDriverVersion 12080\n"
 MANY = "".join(joins(rank, "START") for rank in range(10))
 
 
 def test_a_join_that_is_printed_as_it_starts_and_as_it_ends_is_stated_once():
-    [member] = facts(joins(3, "START") + joins(3, "COMPLETE"), Member)
-    assert (member.rank, member.count, member.at.line) == (3, 1, 1)
+    [member] = facts(BANNER + joins(3, "START") + joins(3, "COMPLETE"), Member)
+    assert (member.rank, member.count, member.at.line) == (3, 1, 2)
 
 
 def test_an_end_counts_where_its_start_is_missing():
@@ -27,9 +28,9 @@ def test_an_end_counts_where_its_start_is_missing():
     assert [(member.origin.host, member.rank) for member in members] == [("gpu4", 3), ("gpu4", 4), ("gpu5", 3)]
 
 
-@pytest.mark.parametrize(("attempt", "last_line"), [(["COMPLETE"], 2), (["START", "COMPLETE"], 3)])
+@pytest.mark.parametrize(("attempt", "last_line"), [(["COMPLETE"], 3), (["START", "COMPLETE"], 4)])
 def test_a_restarted_container_that_prints_the_same_join_is_seen_to_join_again(attempt, last_line):
-    [member] = facts("".join(joins(3, ending) for ending in attempt) * 2, Member)
+    [member] = facts(BANNER + "".join(joins(3, ending) for ending in attempt) * 2, Member)
     assert (member.count, member.end.line) == (2, last_line)
 
 
