@@ -203,3 +203,10 @@ def test_a_bar_s_clock_overrules_its_mean_since_a_slow_start():
 def test_nemo_s_batch_is_the_model_s_and_not_the_validation_set_s():
     settings = "model:\n  global_batch_size: 8\n  validation_ds:\n    global_batch_size: 64\n"
     assert pace(settings + bar(1, 9, 2, "train_step_timing in s=2.000", "Epoch 0: ")) == {"s": [2], "samples": [4]}
+
+
+def test_lines_that_differ_only_in_digits_each_give_their_own_figures():
+    printed = [(8, "0.50", "2000"), (9, "0.25", "0000"), (10, "12.5", "80"), (11, "0.40", "2500"), (12, "0.80", "1250")]
+    log = "".join(f"étape: step {step} | loss 2.1 | dt {dt}s | {rate} tok/s\n" for step, dt, rate in printed)
+
+    assert pace(log) == {"s": [0.5, 0.25, 12.5, 0.4, 0.8], "tokens": [2000, 80, 2500, 1250]}

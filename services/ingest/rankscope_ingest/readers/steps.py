@@ -8,27 +8,22 @@ from rankscope_ingest.line import Line
 from rankscope_ingest.reader import Reader
 from rankscope_ingest.readers.pace import saves
 from rankscope_ingest.readers.pace.bars import BAR_FIGURES, Bars
-from rankscope_ingest.readers.pace.figures import Batch, figures, is_evaluation
-from rankscope_ingest.readers.pace.positions import STEP, counts
-from rankscope_ingest.readers.pace.tally import Tally
+from rankscope_ingest.readers.pace.figures import Batch, is_evaluation
+from rankscope_ingest.readers.pace.forms import BAR, LOSS, TRAINING, Form, form_of
+from rankscope_ingest.readers.pace.positions import count
+from rankscope_ingest.readers.pace.tally import Tally, has_figures
 from rankscope_ingest.stamps import epoch_stamp
 from rankscope_schemas.facts import AnyFact
 from rankscope_schemas.facts.base import NOBODY, Place
 from rankscope_schemas.facts.job import Error, Setting, Steps
 from rankscope_schemas.facts.signs import Sign
 
-# iteration      470/     500 | ... | elapsed time per iteration (ms): 413.1 | ... | lm loss: 6.41E+00      (Megatron)
-# epoch=15/micro_step=450/global_step=7350, RunningAvgSamplesPerSec=171.7      (DeepSpeed)
-# :::MLLOG {"time_ms": 1684043924769, "key": "tracked_stats", "value": {"train_step_timing": 12.09}}
 # Avg generation throughput: 812.4 tokens/s      (vLLM)
-_KNOWN = r"elapsed time per iteration|RunningAvgSamplesPerSec=|, skipped=\d|train_step_timing|tracked_stats|generation throughput: [1-9]|gen throughput \(token/s\): [1-9]|Application startup complete"
-# step: 2950  loss:  2.3089      {'loss': 1.899, 'epoch': 0.1}      Epoch 3: 10%| | 10/100 [00:05<00:45, loss=0.41]
-_LOSS = r"""[Ll]oss['"]?(?:[:=] *| +)['"]?(?:-?\d|nan|NaN|NAN|inf)"""
+_SERVING = r"generation throughput: [1-9]|gen throughput \(token/s\): [1-9]|Application startup complete"
 # Avg generation throughput: 0.0 tokens/s, Running: 2 reqs
 _STUCK_SERVER = r"generation throughput: 0\.0 tokens/s, Running: [1-9]"
-#  45%|####5     | 450/1000 [12:00<14:40,  1.60s/it]      A bar with another label is loading or evaluating.
+#  45%|####5     | 450/1000 [12:00<14:40,  1.60s/it]
 _BAR_TRIGGER = r"s/it[\],]|it/s[\],]"
-_BAR = re.compile(r"(?i)\s*(?:(?:epoch|train|step|iter)[^|]{0,30}?)?\d+%\|[^|]*\| *([1-9]\d{0,11})/(\d{1,12}) \[")
 # step 10 | step_time 0.78s | 12,345 tok/s      :::MLLOG {"key": "throughput", "value": 14817.9}
 _PACE = r"""(?:[Tt]ok(?:en)?s?|[Ss]amples|[Ii]mages|imgs?)(?:/s|_per_s)|s/step|(?:[Ss]tep|[Ii]ter)[_ ][Tt]ime|"key": "throughput\""""
 #   seq_length ...................... 4096      (Megatron)      global_batch_size: 8      (NeMo)
@@ -42,14 +37,10 @@ _MLX_TRIGGER = r" (?:▼|▲) +\d"
 _MLX_ROW = re.compile(r"^ *(\d+) +([\d.]+|nan) [▼▲] +([\d,]+) +[\d.]+k\s*$")
 # ***** Running Evaluation *****      (Hugging Face)
 _EVALUATING = r"\* Running Evaluation"
-_IS_KNOWN, _HAS_LOSS = re.compile(_KNOWN), re.compile(_LOSS)
-_COUNTS = re.compile(r"(?i)step|\biter|epoch|batch[ :=\[]+\d|it/s|s/it|train: (?:\d+ )?\[")
-_NOT_A_STEP = re.compile(r"Error|Namespace\(|Arguments\(|Config\b|\s--\w|(?i:validation loss at)")
-_NOT_FINITE = re.compile(r"""(?<!val_)(?<!eval_)[Ll]oss['"]?[:= ]+['"]?-?(?:nan|NaN|NAN|inf)\b""")
+_IS_SERVING = re.compile(_SERVING)
 _MLLOG_TIME = re.compile(r'"time_ms": (\d{13})')
 
 _LONGEST_LINE = 4096
-_TELLING_CHARS = len(" | los")  # after the counter: enough to tell two kinds of line apart, and no rank's own figure
 _SHORTEST_POSTFIX = len(", dt=1]")
 
 
@@ -87,7 +78,18 @@ class _Series:
 
 class StepReader(Reader):
     format = "training-steps"
-    triggers = (_KNOWN, _LOSS, _BAR_TRIGGER, _STUCK_SERVER, _PACE, _SIZE, _MLX_TRIGGER, _EVALUATING, saves.TRIGGER)
+    triggers = (
+        TRAINING,
+        _SERVING,
+        LOSS,
+        _BAR_TRIGGER,
+        _STUCK_SERVER,
+        _PACE,
+        _SIZE,
+        _MLX_TRIGGER,
+        _EVALUATING,
+        saves.TRIGGER,
+    )
 
     def __init__(self) -> None:
         self._series: _Series | None = None
@@ -115,34 +117,32 @@ class StepReader(Reader):
             return
         if _MLX_TRIGGER in line.hits:
             body = _MLX_ROW.sub(r"iter \1 loss \2 tok/s \3", body)
-        has_loss, step, is_copy = _HAS_LOSS.search(body), None, False
-        if bar := _BAR.match(body):
+        form, step, is_copy = form_of(body), None, False
+        if form.may_be_bar and (bar := BAR.match(body)):
             # A shorter bar runs inside the training loop, and printed counters say more than any bar.
             self._longest_bar = max(self._longest_bar, int(bar[2]))
             if int(bar[2]) == self._longest_bar and not self._has_counters:
                 is_whole_run = body.lstrip().lower().startswith("train") and "epoch" not in body.lower()
                 yield from self._step(line, int(bar[1]), int(bar[2]) if is_whole_run else None)
-        elif _is_step(line, body, bool(has_loss)):
-            counter = None if "MLLOG" in body else STEP.search(body)  # MLPerf counts samples or tokens there
-            self._has_counters = self._has_counters or bool(counter)
-            step, total = counts(counter)
-            self._note_progress(body, step)
-            yield from self._step(line, step, total)
-            is_copy = bool(counter and self._is_copy(line, body[counter.start() : counter.end() + _TELLING_CHARS]))
+        elif form.is_step or _is_other_step(line, body, form):
+            step = count(body, form.step)
+            self._has_counters |= step is not None
+            if self._bars or self._saves.is_saving:
+                self._note_progress(body, step)
+            yield from self._step(line, step, count(body, form.total))
+            is_copy = bool(form.telling and self._is_copy(line, body[form.telling]))
         elif _STUCK_SERVER not in line.hits:
-            if _PACE in line.hits and "%|" not in body and not _NOT_A_STEP.search(body):
+            if _PACE in line.hits and "%|" not in body and form.may_be_step:
                 self._measure(line, body, None)  # a rate on a line of its own
             return
         if not is_copy:
             self._measure(line, body, step)
-        if self._series and ("generation throughput" in body or "gen throughput" in body):
-            self._series.serving = _STUCK_SERVER not in line.hits and not has_loss
-        if has_loss:
-            self._not_finite = [*self._not_finite[:1], line] if _NOT_FINITE.search(body) else []
+        if self._series and form.is_of_server:
+            self._series.serving = _STUCK_SERVER not in line.hits and not form.has_loss
+        if form.has_loss:
+            self._not_finite = [*self._not_finite[:1], line] if form.is_not_finite else []
 
     def _note_progress(self, body: str, step: int | None) -> None:
-        if not (self._bars or self._saves.is_saving):
-            return
         if is_evaluation(body.lower()):
             self._bars.evaluated()
         elif step is not None and self._series and step != self._series.last_step:
@@ -164,7 +164,7 @@ class StepReader(Reader):
         """Of the line that another rank has just printed. Thousands may repeat it, and reading its figures is slow."""
         if words != self._original[0]:
             self._original = words, line.origin
-        return line.origin != self._original[1]
+        return line.origin is not self._original[1] and line.origin != self._original[1]
 
     def _measure(self, line: Line, body: str, step: int | None) -> None:
         text = body.lower()
@@ -205,13 +205,12 @@ class StepReader(Reader):
             )
 
 
-def _is_step(line: Line, body: str, has_loss: bool) -> bool:
-    if _IS_KNOWN.search(body):
+def _is_other_step(line: Line, body: str, form: Form) -> bool:
+    """With no loss, it is a server's report, or a counter beside a pace."""
+    if _SERVING in line.hits and _IS_SERVING.search(body):
         return True
-    if has_loss:
-        return bool(_COUNTS.search(body)) and not _NOT_A_STEP.search(body)
-    has_counter = _PACE in line.hits and ("MLLOG" in body or STEP.search(body))
-    return bool(has_counter and not _NOT_A_STEP.search(body) and any(figures(body.lower(), Batch())))
+    has_counter = _PACE in line.hits and not form.has_loss and (form.is_mlperf or form.step)
+    return bool(has_counter and form.may_be_step and has_figures(body.lower()))
 
 
 def _place(line: Line) -> Place:

@@ -1,5 +1,6 @@
 """Step times from a clock and a step counter, for lines that print no time of their own."""
 
+from dataclasses import dataclass
 from typing import NamedTuple
 
 from rankscope_ingest.readers.pace.even import EvenSample
@@ -15,7 +16,8 @@ class Position(NamedTuple):
     step: int
 
 
-class _Tick(NamedTuple):
+@dataclass(slots=True)
+class _Tick:
     step: int
     seconds: float
 
@@ -31,6 +33,11 @@ class StepClock:
         self._previous: _Tick | None = None
         self._span_start = _Tick(0, 0)
         self._span_has_ties = False
+
+    def has(self, position: Position) -> bool:
+        """Whether this step is timed already, so that another line of it would add nothing."""
+        previous = self._previous
+        return previous is not None and previous.step == position.step and position.epoch in (None, self._epoch)
 
     def add(self, position: Position, seconds: float) -> None:
         previous, tick = self._previous, _Tick(position.step, seconds)

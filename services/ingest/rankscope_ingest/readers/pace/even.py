@@ -1,13 +1,15 @@
 """An even sample of a series of any length, in constant memory."""
 
 from array import array
+from functools import lru_cache
 from math import inf
 from zlib import crc32
 
 
+@lru_cache(maxsize=4096)
 def _pick(block: int, stride: int) -> int:
     """A place in the block that looks random and is the same in every run."""
-    return crc32(f"{block * block} {stride}".encode()) % stride if block and stride > 1 else 0
+    return crc32(f"{block * block} {stride}".encode()) % stride if block else 0
 
 
 class EvenSample:
@@ -28,7 +30,7 @@ class EvenSample:
         if not 0 < value < inf:
             return
         block, place = divmod(self.count, self._stride)
-        if place == _pick(block, self._stride):
+        if self._stride == 1 or place == _pick(block, self._stride):
             self._values.append(value)
             if len(self._values) == self._most:
                 self._stride *= 2

@@ -2,13 +2,16 @@
 
 import re
 from collections.abc import Iterator
-from enum import Enum, auto
+from dataclasses import dataclass
+from enum import IntEnum, auto
 from typing import Literal, NamedTuple
+
+from rankscope_ingest.readers.pace.shapes import where
 
 Quantity = Literal["step_s", "tokens_per_s", "tokens_per_gpu_s", "samples_per_s"]
 
 
-class Basis(Enum):
+class Basis(IntEnum):
     FRAMEWORK = auto()  # Megatron's or NeMo's time of a whole step, and what follows from it
     NAMED = auto()  # its label says what it is
     BARE = auto()  # `time: 0.51` may be that of one step, of all since the last line, or of all so far
@@ -16,11 +19,7 @@ class Basis(Enum):
     AVERAGE = auto()  # since the start, so only the last one counts
 
 
-class Figure(NamedTuple):
-    quantity: Quantity
-    basis: Basis
-    value: float
-
+Figure = tuple[Quantity, Basis, float]
 
 # 12,345   0.78   1.073e+04      A comma before other than three digits is a decimal comma, which is not guessed at.
 NUMBER = r"(?<![\w.])(?:\d{1,3}(?:,\d{3}){1,5}|\d{1,18})(?:\.\d+)?(?:e[+-]?\d{1,3})?(?![\d:]|[.,]\d)"
@@ -97,71 +96,116 @@ def number(text: str) -> float:
 
 def seconds(found: re.Match[str]) -> float:
     """Of a match that ends in `DURATION`. A share in percent gives 0, which no sample keeps."""
-    unit = found["suffix"] or found["unit"] or "s"
-    scale = _UNIT_S.get(unit, _UNIT_S.get(unit.removesuffix("s"), 1))
-    return number(found["value"]) / 1000 if scale == 1e-3 else number(found["value"]) * scale
+    return _duration(found, Basis.NAMED).read(found.string)
 
 
-def figures(text: str, batch: Batch) -> Iterator[Figure]:
-    if "throughput" in text and (generated := _GENERATED.search(text)):
-        yield Figure("tokens_per_s", Basis.NAMED, number(generated[1]))
-    elif found := _FRAMEWORK_TIME.search(text):
-        yield from _framework(text, seconds(found), batch)
-        if "tok" in text or "samples/s" in text or "samples per s" in text:  # else the long line is not worth a search
-            yield from _rates(text)
-    elif "mllog" in text:
-        yield from _mlperf(text, batch)
-    elif not is_evaluation(text):
-        yield from _times(text)
-        yield from _rates(text)
+@dataclass(slots=True)
+class _Spot:
+    """Where a figure is printed, and in what unit."""
+
+    quantity: Quantity
+    basis: Basis
+    digits: slice
+    times: float = 1
+    over: float = 1
+    is_inverse: bool = False
+    may_be_zero: bool = True
+
+    def read(self, text: str) -> float:
+        value = number(text[self.digits]) * self.times / self.over
+        return 1 / value if self.is_inverse and value else value
 
 
-def _framework(text: str, step_s: float, batch: Batch) -> Iterator[Figure]:
-    samples = int(found[1]) if (found := _BATCH.search(text)) else batch.samples
-    tokens_each = int(found[1]) if (found := _SEQUENCE.search(text)) else batch.tokens_each
-    yield Figure("step_s", Basis.FRAMEWORK, step_s)
-    if samples and step_s:
-        yield Figure("samples_per_s", Basis.FRAMEWORK, samples / step_s)
-        if tokens_each:
-            yield Figure("tokens_per_s", Basis.FRAMEWORK, samples * tokens_each / step_s)
+class Figures:
+    """Where the figures stand in a line, and so in every line of its shape."""
 
+    def __init__(self, shape: str) -> None:
+        self._spots: list[_Spot] = []
+        self._step_time: _Spot | None = None
+        self._samples: slice | None = None
+        self._tokens_each: slice | None = None
+        self._throughput: slice | None = None
+        self._progress: slice | None = None
+        if generated := _GENERATED.search(shape):
+            self._spots = [_Spot("tokens_per_s", Basis.NAMED, slice(*generated.span(1)))]
+        elif found := _FRAMEWORK_TIME.search(shape):
+            self._step_time = _duration(found, Basis.FRAMEWORK)
+            self._samples, self._tokens_each = where(_BATCH.search(shape), 1), where(_SEQUENCE.search(shape), 1)
+            if "tok" in shape or "samples/s" in shape or "samples per s" in shape:
+                self._spots = [*_rates(shape)]
+        elif "mllog" in shape:
+            found = _MLLOG_RATE.search(shape)
+            self._throughput, self._progress = where(found, 1), where(found, 2)
+        elif not is_evaluation(shape):
+            self._spots = [*_times(shape), *_rates(shape)]
 
-def _mlperf(text: str, batch: Batch) -> Iterator[Figure]:
-    """Throughput is in the unit that the benchmark counts its progress in: samples, or for GPT-3 tokens."""
-    if found := _MLLOG_RATE.search(text):
-        step_tokens, progress = (batch.samples or 0) * (batch.tokens_each or 0), int(found[2] or 0)
+    def read(self, text: str, batch: Batch) -> Iterator[Figure]:
+        if self._step_time:
+            yield from self._framework(text, self._step_time.read(text), batch)
+        elif self._throughput:
+            yield self._mlperf(text, number(text[self._throughput]), batch)
+        for spot in self._spots:
+            if (value := spot.read(text)) or spot.may_be_zero:
+                yield spot.quantity, spot.basis, value
+
+    def _framework(self, text: str, step_s: float, batch: Batch) -> Iterator[Figure]:
+        samples = int(text[self._samples]) if self._samples else batch.samples
+        tokens_each = int(text[self._tokens_each]) if self._tokens_each else batch.tokens_each
+        yield "step_s", Basis.FRAMEWORK, step_s
+        if samples and step_s:
+            yield "samples_per_s", Basis.FRAMEWORK, samples / step_s
+            if tokens_each:
+                yield "tokens_per_s", Basis.FRAMEWORK, samples * tokens_each / step_s
+
+    def _mlperf(self, text: str, throughput: float, batch: Batch) -> Figure:
+        """Throughput is in the unit that the benchmark counts its progress in: samples, or for GPT-3 tokens."""
+        step_tokens = (batch.samples or 0) * (batch.tokens_each or 0)
+        progress = int(text[self._progress]) if self._progress else 0
         counts_tokens = step_tokens and progress and progress % step_tokens == 0
-        yield Figure("tokens_per_s" if counts_tokens else "samples_per_s", Basis.NAMED, number(found[1]))
+        return "tokens_per_s" if counts_tokens else "samples_per_s", Basis.NAMED, throughput
 
 
-def _times(text: str) -> Iterator[Figure]:
+def _duration(found: re.Match[str], basis: Basis) -> _Spot:
+    unit = found["suffix"] or found["unit"] or "s"
+    scale, digits = _UNIT_S.get(unit, _UNIT_S.get(unit.removesuffix("s"), 1)), slice(*found.span("value"))
+    return _Spot("step_s", basis, digits, over=1000) if scale == 1e-3 else _Spot("step_s", basis, digits, scale)
+
+
+def _times(text: str) -> Iterator[_Spot]:
     if not any(word in text for word in _TIME_WORDS):
         return
     for found in _TIME.finditer(text):
         basis = next((Basis[name.upper()] for name in ("average", "total", "bare") if found[name]), Basis.NAMED)
-        yield Figure("step_s", basis, seconds(found))
-        if rate := _RATE_AFTER_TIME.match(text, found.end()):
-            yield Figure("samples_per_s", Basis.NAMED, number(rate[1]))
-    if " ms " in text and (lone := _LONE_TIME.search(text)):
-        yield Figure("step_s", Basis.BARE, number(lone[1]) / 1000)
+        yield _duration(found, basis)
+        if rate := where(_RATE_AFTER_TIME.match(text, found.end()), 1):
+            yield _Spot("samples_per_s", Basis.NAMED, rate)
+    if lone := where(_LONE_TIME.search(text), 1):
+        yield _Spot("step_s", Basis.BARE, lone, over=1000)
 
 
-def _rates(text: str) -> Iterator[Figure]:
+def _rates(text: str) -> Iterator[_Spot]:
     if not any(word in text for word in _RATE_WORDS):
         return
     taken = 0  # where the last rate ends
     for found in _RATE.finditer(text):
         figure = _figure_of(text, found, taken)
         taken = max(found.end(), figure.end() if figure else 0)
-        if not figure or not (value := number(figure["value"]) * _SCALES[figure["scale"]]):
-            continue
-        basis = Basis.AVERAGE if found["average"] else Basis.NAMED
-        if found["tokens_per_gpu_s"] or (found[0] in ("tps", "wps") and _TORCHTITAN.search(text)):
-            yield Figure("tokens_per_gpu_s", basis, value)
-        elif found["tokens_per_s"] or found["samples_per_s"]:
-            yield Figure("tokens_per_s" if found["tokens_per_s"] else "samples_per_s", basis, value)
-        else:
-            yield Figure("step_s", basis, value if found["step_s"] else value / 1000 if found["step_ms"] else 1 / value)
+        if figure:
+            yield _Spot(
+                _quantity(found),
+                Basis.AVERAGE if found["average"] else Basis.NAMED,
+                slice(*figure.span("value")),
+                times=_SCALES[figure["scale"]],
+                over=1000 if found["step_ms"] else 1,
+                is_inverse=bool(found["steps_per_s"]),
+                may_be_zero=False,
+            )
+
+
+def _quantity(unit: re.Match[str]) -> Quantity:
+    if unit["tokens_per_gpu_s"] or (unit[0] in ("tps", "wps") and _TORCHTITAN.search(unit.string)):
+        return "tokens_per_gpu_s"
+    return "tokens_per_s" if unit["tokens_per_s"] else "samples_per_s" if unit["samples_per_s"] else "step_s"
 
 
 def _figure_of(text: str, unit: re.Match[str], start: int) -> re.Match[str] | None:

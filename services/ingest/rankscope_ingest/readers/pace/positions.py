@@ -3,6 +3,7 @@
 import re
 
 from rankscope_ingest.readers.pace.clocks import Position
+from rankscope_ingest.readers.pace.shapes import where
 
 _COUNT = r"(\d{1,3}(?:,\d{3}){1,3}|\d{1,12})\b"
 # step: 2,950      iteration      470/     500      Iter(train) [178/300]
@@ -15,18 +16,22 @@ _EPOCH = re.compile(r"(?:epoch(?:\(train\))?|train(?=: \d+ \[))\W{1,6}(\d{1,9})"
 _COUNTER = re.compile(r"\b(?:steps|batch(?:_idx)?)[ :=]+(\d{1,12})\b(?!\.)|\[ *(\d{1,12})/ *\d+(\](?! ?\[ *\d+/)| \()")
 
 
-def counts(found: re.Match[str] | None) -> tuple[int | None, int | None]:
-    """The step and the total, of a match of `STEP`."""
-    step, total = (int(count.replace(",", "")) if count else None for count in (found.groups() if found else ("", "")))
-    return step, total
+def count(text: str, digits: slice | None) -> int | None:
+    return int(text[digits].replace(",", "")) if digits else None
 
 
-def position_of(text: str, step: int | None) -> tuple[Position | None, bool]:
-    """Where the line stands in the run, and whether that is surely counted in steps."""
-    counts_steps = True
-    if step is None:
-        if not (found := _COUNTER.search(text)):
-            return None, False
-        step, counts_steps = int(found[1] or found[2]), found[3] != " ("
-    epoch = _EPOCH.search(text) if "epoch" in text or "train: " in text else None
-    return Position(int(epoch[1]) if epoch else None, step), counts_steps
+class Counters:
+    """Where a line in lower case, and so every line of its shape, says how far the run is."""
+
+    def __init__(self, shape: str) -> None:
+        found = _COUNTER.search(shape)
+        self._counter = where(found, 1) or where(found, 2)
+        self._counts_steps = bool(found and found[3] != " (")
+        self._epoch = where(_EPOCH.search(shape), 1)
+
+    def position(self, text: str, step: int | None) -> tuple[Position | None, bool]:
+        """Where the line stands in the run, and whether that is surely counted in steps."""
+        epoch = int(text[self._epoch]) if self._epoch else None
+        if step is not None:
+            return Position(epoch, step), True
+        return Position(epoch, int(text[self._counter])) if self._counter else None, self._counts_steps

@@ -10,8 +10,9 @@ from rankscope_ingest.line import Line
 from rankscope_ingest.readers.pace.averages import STEP_METER, IntervalMeans, meter
 from rankscope_ingest.readers.pace.clocks import Position, StepClock
 from rankscope_ingest.readers.pace.even import EvenSample
-from rankscope_ingest.readers.pace.figures import NUMBER, Basis, Batch, Quantity, figures, is_evaluation, number
-from rankscope_ingest.readers.pace.positions import position_of
+from rankscope_ingest.readers.pace.figures import NUMBER, Basis, Batch, Figures, Quantity, is_evaluation, number
+from rankscope_ingest.readers.pace.positions import Counters
+from rankscope_ingest.readers.pace.shapes import by_shape, where
 from rankscope_ingest.stamps import find_stamp
 
 # engine 001: avg prompt throughput: 1.5 tokens/s      (vLLM, whose engines each report their own share)
@@ -22,6 +23,24 @@ _RUNTIME = re.compile(rf"'(eval|train)_(?:\w+_)?runtime': '?({NUMBER})")
 _DISAGREES = 1.5
 # Six times in rising order come about by chance once in 720. A running total doubles between its first two lines.
 _RISING_LINES, _DOUBLED = 6, 1.8
+_MAY_BE_TOTALS = (Basis.TOTAL, Basis.BARE)
+
+
+class _Layout:
+    def __init__(self, shape: str) -> None:
+        self.figures = Figures(shape)
+        self.counters = Counters(shape)
+        self.engine = where(_ENGINE.search(shape), 1)
+        self.has_runtime = "_runtime" in shape
+        self.is_training = not is_evaluation(shape)
+        self.has_meter = self.is_training and meter(STEP_METER, shape) is not None
+
+
+_layout = by_shape(_Layout)
+
+
+def has_figures(text: str) -> bool:
+    return any(_layout(text).figures.read(text, Batch()))
 
 
 @dataclass(slots=True)
@@ -50,32 +69,33 @@ class Tally:
         self._evaluating_s = self._last_evaluation_s = 0.0
         self._intervals = IntervalMeans()
         self._metered_by: Hashable = None
+        self._is_timed = False  # by the job itself, so that its stamps are not needed
 
     def add(self, line: Line, text: str, step: int | None, batch: Batch, in_bar: bool) -> None:
         """`text` is the line's body in lower case, or what follows the figures of a bar, which has its own clock."""
-        position, counts_steps = position_of(text, step)
+        layout = _layout(text)
+        position, counts_steps = layout.counters.position(text, step)
         counts_steps &= not in_bar
-        engine = _ENGINE.search(text) if "engine " in text else None
         printer = (line.origin.rank, line.origin.local_rank, line.origin.task)
-        share = self._training_share(text) if "_runtime" in text else 1
-        for quantity, basis, value in figures(text, batch):
+        share = self._training_share(text) if layout.has_runtime else 1
+        for quantity, basis, value in layout.figures.read(text, batch):
             if basis is Basis.AVERAGE:
                 self._averages[quantity] = value * share if quantity == "step_s" else value / share
                 continue
-            if engine:
-                self._add_engine(engine[1], value)
+            if layout.engine:
+                self._add_engine(text[layout.engine], value)
                 continue
-            if position and counts_steps and basis in (Basis.TOTAL, Basis.BARE):
+            if basis in _MAY_BE_TOTALS and position and counts_steps:
                 (self._totals if basis is Basis.TOTAL else self._bare_totals).add(position, value)
-            if (quantity, basis) not in self._tracks:
-                self._tracks[quantity, basis] = _Track(printer)
-            self._tracks[quantity, basis].add(value, position, printer, text)
-        if position and " (" in text and (shown := meter(STEP_METER, text)) and not is_evaluation(text):
+            if not (track := self._tracks.get((quantity, basis))):
+                track = self._tracks[quantity, basis] = _Track(printer)
+                self._is_timed |= quantity == "step_s" and basis in (Basis.FRAMEWORK, Basis.NAMED)
+            track.add(value, position, printer, text)
+        if layout.has_meter and position and (shown := meter(STEP_METER, text)):
             self._metered_by = self._metered_by or printer
             if printer == self._metered_by:
                 self._intervals.add(position, shown, shown.average_s)
-        is_timed = ("step_s", Basis.FRAMEWORK) in self._tracks or ("step_s", Basis.NAMED) in self._tracks
-        if not position or not counts_steps or is_timed or is_evaluation(text):
+        if self._is_timed or not (position and counts_steps and layout.is_training) or self._stamps.has(position):
             return
         # The program's own stamp is the time of the step, and a collector's only that of the flush.
         if stamp := find_stamp(line.body) or line.time:

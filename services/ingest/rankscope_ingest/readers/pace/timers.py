@@ -4,13 +4,15 @@ import re
 from collections.abc import Iterator
 from dataclasses import replace
 from functools import lru_cache
+from typing import NamedTuple
 
 from rankscope_ingest.line import Line
 from rankscope_ingest.reader import Reader
 from rankscope_ingest.readers.pace import checkpoints
 from rankscope_ingest.readers.pace.averages import DATA_METER, STEP_METER, IntervalMeans, meter
 from rankscope_ingest.readers.pace.figures import DURATION, is_evaluation, seconds
-from rankscope_ingest.readers.pace.positions import STEP, counts, position_of
+from rankscope_ingest.readers.pace.positions import STEP, Counters, count
+from rankscope_ingest.readers.pace.shapes import by_shape, where
 from rankscope_ingest.readers.pace.timer_names import DEEPSPEED, INSIDE, MEGATRON
 from rankscope_ingest.readers.pace.timings import MOST_OF_A_RANK, Family, Kind, Timings
 from rankscope_schemas.facts import AnyFact
@@ -119,15 +121,13 @@ class TimerReader(Reader):
         self._pipeline_step = step
 
     def _data_time(self, line: Line, text: str) -> None:
-        found = _DATA.search(text)
-        # A bare `data` is a time only beside the step's own, and could else be a part of the loss.
-        is_time = found and (found[1] != "data" or found["suffix"] or found["unit"] or "time" in text or "(t)" in text)
-        if found and is_time and _IS_STEP.search(text) and not is_evaluation(text):
+        if (wait := _wait(text)) and (found := _DATA.match(text, wait.start)):
             # detectron2 prints the longest of all ranks' times.
             origin = NOBODY if "total_loss: " in text and " iter: " in text else _whose(line, text[: found.start()])
             one_of_many = bool(origin.rank or origin.task)
             self._add(_LOADER, origin, line.place(), seconds(found) or _rounded_away_s(found), one_of_many=one_of_many)
-            if (shown := meter(DATA_METER, text)) and (position := position_of(text, counts(STEP.search(text))[0])[0]):
+            shown = meter(DATA_METER, text)
+            if shown and (position := wait.counters.position(text, count(text, wait.step))[0]):
                 if origin not in self._waits:
                     self._waits[origin] = IntervalMeans(MOST_OF_A_RANK) if one_of_many else IntervalMeans()
                 self._waits[origin].add(position, shown, (meter(STEP_METER, text) or shown).average_s)
@@ -151,6 +151,23 @@ class TimerReader(Reader):
             if timing := self._timings.find(_LOADER, origin):
                 timing.replace(waits.finish())
         return self._timings.facts(self._deepspeed_steps)
+
+
+class _Wait(NamedTuple):
+    start: int
+    step: slice | None
+    counters: Counters
+
+
+@by_shape
+def _wait(shape: str) -> _Wait | None:
+    """Where a training step's line tells its wait for data."""
+    found = _DATA.search(shape)
+    # A bare `data` is a time only beside the step's own, and could else be a part of the loss.
+    is_time = found and (found[1] != "data" or found["suffix"] or found["unit"] or "time" in shape or "(t)" in shape)
+    if found and is_time and _IS_STEP.search(shape) and not is_evaluation(shape):
+        return _Wait(found.start(), where(STEP.search(shape), 1), Counters(shape))
+    return None
 
 
 def _rounded_away_s(found: re.Match[str]) -> float:
