@@ -19,6 +19,14 @@ MESSAGES = (
     "NVRM: GPU 0000:4c:00.0: GPU has fallen off the bus.",
     "NVRM: Xid (PCI:0000:4c:00): 13, pid=1, name=python, Graphics SM Warp Exception",
     "NVRM: Xid (PCI:0000:4c:00): 13, pid=1, name=python, Graphics Exception: ESR",
+    "NVRM: Xid (PCI:0000:4c:00): 13, pid=1, name=python, Graphics Exception: ESR 0x546f30=0x124000e",
+    "NVRM: Xid (PCI:0000:4c:00): 13, pid=1, name=python, Graphics node7:41:42 [3] NCCL INFO Connected all rings",
+    "NVRM: Xid (PCI:0000:4c:00): 149, NETIR_LINK_EVT Fatal XC0 i0 Link 04",
+    "NVRM: Xid (PCI:0000:4c:00): 149, NETIR_LINK_EVT Nonfatal XC0 i0 Link 04",
+    "NVRM: Xid (PCI:0000:4c:00): 45, pid=1, name=python, Ch 00000009 caused by previous Xid 149",
+    "NVRM: Xid (PCI:0000:4c:00): 45, pid=1, name=python, Ch 00000009 caused by previous Xid 48",
+    "NVRM: Xid (PCI:0000:4c:00): 119, Timeout after 6s of waiting for RPC response from GPU2 GSP!",
+    "NVRM: Xid (PCI:0000:4c:00): 119, Timeout after 6s of waiting for RPC response from GPU3 GSP!",
     "pcieport 0000:48:01.0: AER: Corrected error received: 0000:4c:00.0",
     "nvidia 0000:4c:00.0: PCIe Bus Error: severity=Corrected, type=Physical Layer",
     "{2}[Hardware Error]: event severity: fatal",
@@ -55,6 +63,21 @@ def test_counting_repeats_gives_what_reading_them_does(head, monkeypatch):
 
     assert counted == observed(log).facts
     assert max(fact.count for fact in counted) > 5
+
+
+@pytest.mark.parametrize("head", HEADS)
+def test_a_storm_whose_lines_name_other_addresses_is_only_counted(head, monkeypatch):
+    read_xid, read = reader.read_xid, []
+    monkeypatch.setattr(reader, "read_xid", lambda line: read.append(line) or read_xid(line))
+    stamp = time.strftime(head, time.gmtime(1774714001))
+    heads = (stamp.format(uptime=900 + n / 1000, micros=900_000_000 + n, number=n, host=1) for n in range(100))
+    log = "".join(f"{its}NVRM: Xid (PCI:0000:4c:00): 13, ESR {n:#x}=0x24\n" for n, its in enumerate(heads))
+
+    (xid,) = facts(log, Xid)
+
+    assert xid.count == 100
+    assert len(read) <= 2  # the first also hits the sampled triggers
+    assert xid.last.text.endswith("ESR 0x63=0x24")
 
 
 def test_a_storm_of_several_blocks_is_one_fact():

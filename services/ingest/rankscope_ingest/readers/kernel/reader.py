@@ -2,7 +2,7 @@
 
 import math
 import re
-from collections.abc import Iterable
+from collections.abc import Hashable, Iterable
 from dataclasses import dataclass
 from functools import cache, lru_cache
 
@@ -22,7 +22,7 @@ from rankscope_ingest.readers.kernel.reports import (
     UnresponsiveGpus,
     is_part_of_a_report,
 )
-from rankscope_ingest.readers.kernel.xids import NodeConditions, read_gpu_name, read_xid
+from rankscope_ingest.readers.kernel.xids import NodeConditions, gist, read_gpu_name, read_xid
 from rankscope_ingest.stamps import find_stamp
 from rankscope_ingest.triggers import Triggers, line_end
 from rankscope_schemas.facts import AnyFact
@@ -97,14 +97,13 @@ class KernelLog(Reader):
     def read_block(self, block: Block) -> list[AnyFact]:
         if block.first_number > self._last_line + 1:
             self._hung_tasks.give_up()
-        known: dict[tuple[str | None, ...], _Meaning] = {}
+        known: dict[Hashable, _Meaning] = {}
         data, position, needs_care = block.data, 0, self._needs_care()
         for start, end, hits in _triggers().hit_lines(data):
             if needs_care:
                 self._follow(block, position, start)
             position, number, text = end + 1, block.number_at(start), data[start:end].decode(errors="replace")
-            found = LIKENESS.match(text) if end - start <= _LONGEST_REPEAT and not needs_care else None
-            likeness = found.groups() if found else ()
+            likeness = _likeness(text, hits.triggers) if end - start <= _LONGEST_REPEAT and not needs_care else None
             if (meaning := known.get(likeness)) and _is_same_boot(meaning, text):
                 self._note(meaning, number, text)
                 continue
@@ -175,6 +174,13 @@ class KernelLog(Reader):
             self._repeats.add((Statement(boot), line.number, None))
         life.seconds, life.repeat = now.seconds, None
         meaning.life, meaning.booted_s, meaning.now_s = life, boot.at.time.seconds, now.seconds
+
+
+def _likeness(text: str, hits: frozenset[str]) -> Hashable:
+    """The same for lines that state the same facts, at about the same time."""
+    head, details = (_XID in hits and gist(text)) or (text, None)
+    found = LIKENESS.match(head)
+    return found and (found.groups(), details, hits)
 
 
 def _is_same_boot(meaning: _Meaning, repeat: str) -> bool:

@@ -9,8 +9,9 @@ from rankscope_schemas.facts.base import Place
 
 # The groups are all of a line but the finest digits of its stamps, and the number of a record of /dev/kmsg.
 # Mar 28 16:06:41 node07 kernel: [  412.118305] NVRM: ...      4,1207,412118305,-;NVRM: ...
+# kern  :warn  : 2026-03-28T16:06:41,118305+00:00 NVRM: ...
 LIKENESS = re.compile(
-    r"(?:((?:[^:]{0,80}+: ){0,3}+[^:]{0,40}+(?<=[ T]\d\d):\d\d:)[0-5]\d(?:[.,]\d{1,9}+)?)?"
+    r"(?:((?:[^:]{0,80}+:(?:[a-z]{3,6} *+:)? ){0,3}+[^:]{0,40}+(?<=[ T]\d\d):\d\d:)[0-5]\d(?:[.,]\d{1,9}+)?)?"
     r"(?:([^\[]{0,120}+\[ *+\d{0,7})\d\d\.\d{6}(?=\])|^(\d{1,3},)\d{1,12}+(,\d{0,10})\d{8}(?=,[-c+]))?(.*)",
     re.ASCII,
 )

@@ -22,7 +22,10 @@ _FATAL = re.compile(r"\b(non-?)?fatal\b", re.IGNORECASE)
 # 45, pid=7712, name=python, Ch 00000009 caused by previous Xid 149
 _CAUSED_BY = re.compile(r"caused by previous Xid (\d{1,5})")
 # 119, Timeout after 6s of waiting for RPC response from GPU2 GSP!
-_INDEX = re.compile(r"\bGPU(\d{1,2}) ")
+_INDEX = re.compile(r"GPU(?<!\wGPU)(\d{1,2}) ")
+_Details = tuple[bool | None, int | None, int | None]  # whether it is fatal, the Xid that caused it, the GPU's index
+# Another line that is glued to it may bring a time, a host or a rank.
+_ANOTHER_HEAD = re.compile(r"\[|:(?:\d|(?<=kernel:)|(?<=networkd:)|(?<=earlyoom:))")
 # NVRM: GPU at PCI:0000:4c:00: GPU-0b7e11c2-5d0a-4f3e-9a61-7c2d8e4f5a10
 _NAMED = re.compile(rf"NVRM: GPU at (?:PCI:)?({PCI}): (GPU-[0-9a-f-]{{36}})")
 #   Ready   Unknown   Sat, 28 Mar 2026 16:05:58 +0000   Sat, 28 Mar 2026 16:06:41 +0000   NodeStatusUnknown   Kubelet stopped
@@ -63,18 +66,32 @@ def read_xid(line: Line) -> Xid | None:
     rest = line.text[found.end() :]
     if found["switch"] and rest.startswith(_SWITCH_DETAILS):
         return None
-    fatal, caused_by, index = _FATAL.search(rest), _CAUSED_BY.search(rest), _INDEX.search(rest)
+    fatal, caused_by, index = _details(rest)
     return Xid(
         at=line.place(found[0]),
         origin=origin_of(line, found.start()),
         code=int(found["code"]),
-        gpu=GpuId(index=int(index[1]) if index else None, pci=pci_address(found["pci"])),
+        gpu=GpuId(index=index, pci=pci_address(found["pci"])),
         switch=bool(found["switch"]),
-        fatal=not fatal[1] if fatal else None,
-        caused_by=int(caused_by[1]) if caused_by else None,
+        fatal=fatal,
+        caused_by=caused_by,
         pid=int(found["pid"] or 0) or None,
         process=found["process"],
     )
+
+
+def gist(text: str) -> tuple[str, _Details] | None:
+    """An Xid line up to its description, and what counts of that. In a storm each line names another unit or address."""
+    found = _XID.match(text, text.find("Xid ("))
+    if not found or _ANOTHER_HEAD.search(text, found.end()):
+        return None
+    return text[: found.end()], _details(text[found.end() :])
+
+
+def _details(description: str) -> _Details:
+    fatal = _FATAL.search(description) if "fatal" in description.lower() else None
+    caused_by, index = _CAUSED_BY.search(description), _INDEX.search(description)
+    return not fatal[1] if fatal else None, int(caused_by[1]) if caused_by else None, int(index[1]) if index else None
 
 
 def read_gpu_name(line: Line) -> GpuSeen | None:
