@@ -19,6 +19,8 @@ _ROOT_THEN_FIGURES = re.compile(r"\s+(?:-1|\d+\s+[\d.]+\s+\d+\.\d+\s+\d+\.\d+\s)
 _FIGURE = re.compile(r"\d{1,12}(?:\.\d+)?(?:e[+-]\d\d)?")
 # mpirun repeats its tag where it passed a line on in pieces.
 _TAG = re.compile(r"\[\d+,\d+\]<stdout>:")
+# A piece starts with a figure, or with a time stamp and then one.
+_PIECE = re.compile(r"\s*+(?:\S++\s++)?(?:\d|N/A)")
 _TIMES = ("time", "cputime")
 _CHECK = 3  # the cell after the time and the two bandwidths
 
@@ -41,6 +43,10 @@ def parse_header(text: str) -> Columns | None:
     if not times or "busbw" not in names or "size" not in names:
         return None
     return Columns("redop" in names, "root" in names, max(times[-1] - times[0], _CHECK + 1))
+
+
+def may_be_piece(text: str) -> bool:
+    return bool(_PIECE.match(text)) or "<stdout>" in text
 
 
 @dataclass(slots=True)

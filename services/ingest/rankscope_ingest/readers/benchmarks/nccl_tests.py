@@ -2,14 +2,14 @@
 
 import re
 from collections import defaultdict
-from collections.abc import Hashable, Iterator
+from collections.abc import Hashable, Iterable, Iterator
 from dataclasses import dataclass, field, replace
 
 from rankscope_ingest.line import Line
 from rankscope_ingest.pci import pci_address
 from rankscope_ingest.reader import Reader
 from rankscope_ingest.readers.benchmarks import operations
-from rankscope_ingest.readers.benchmarks.nccl_row import ROW_TRIGGER, Columns, Row, parse_header
+from rankscope_ingest.readers.benchmarks.nccl_row import ROW_TRIGGER, Columns, Row, may_be_piece, parse_header
 from rankscope_ingest.readers.benchmarks.rows import Rows
 from rankscope_schemas.facts.node import GpuId
 from rankscope_schemas.facts.speed import Benchmark, Seat
@@ -81,7 +81,12 @@ class NcclTests(Reader):
         self._runs: dict[Hashable, _Run] = defaultdict(_Run)  # by who prints: pdsh runs several side by side
         self._row_line = 0
 
-    def read(self, line: Line) -> Iterator[Benchmark]:
+    def read(self, line: Line) -> Iterable[Benchmark]:
+        if line.hits or may_be_piece(line.body) or line.number - self._row_line >= _PATIENCE:
+            return self._read(line)
+        return ()  # one of the messages that fall into a row
+
+    def _read(self, line: Line) -> Iterator[Benchmark]:
         printer = (line.origin.label, line.origin.pod, line.origin.task)
         if _COMMENTS in line.hits:
             yield from self._comment(printer, line.body)
