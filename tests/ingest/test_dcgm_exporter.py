@@ -33,9 +33,7 @@ def test_a_gpu_is_seen_once():
         ("GPU_UTIL_RATIO", 0.97, Gauge.UTILISATION_PERCENT, 97),
         ("GPU_UTIL_RATIO", 97, Gauge.UTILISATION_PERCENT, 97),
         ("SM_CLOCK_HERTZ", "1.98e+09", Gauge.SM_CLOCK_MHZ, 1980),
-        ("FB_USED_BYTES", 3 << 30, Gauge.MEMORY_USED_MIB, 3072),
-        ("THERMAL_VIOLATION", 2 * 10**14, Gauge.THERMAL_VIOLATION_S, 200_000),
-        ("XID_ERROR", 79, Gauge.LAST_XID, 79),
+        ("BOARD_POWER_WATTS", 612.5, Gauge.POWER_W, 612.5),
     ],
 )
 def test_names_and_units(name, value, gauge, expected):
@@ -68,12 +66,9 @@ def test_the_clock_event_mask_becomes_shares():
     assert found[Gauge.POWER_BRAKE].count == 2
 
 
-def test_mig_instances_share_a_temperature_and_add_up_their_memory():
-    found = series(
-        *(sample(name, 40, f'{LABELS},GPU_I_ID="{part}"') for name in ("GPU_TEMP", "FB_USED") for part in (1, 2))
-    )
-    assert (found[Gauge.TEMPERATURE_C].latest, found[Gauge.TEMPERATURE_C].count) == (40, 1)
-    assert found[Gauge.MEMORY_USED_MIB].latest == 80
+def test_mig_instances_share_a_temperature():
+    heat = series(*(sample("GPU_TEMP", 40, f'{LABELS},GPU_I_ID="{part}"') for part in (1, 2)))[Gauge.TEMPERATURE_C]
+    assert (heat.latest, heat.count) == (40, 1)
 
 
 def test_different_counters_in_one_scrape_are_no_growth():
@@ -105,16 +100,12 @@ def test_only_samples_are_a_scrape():
     assert observed('expr: DCGM_FI_DEV_GPU_TEMP{gpu="3"} > 85\n').inputs[0].state == "unrecognised"
 
 
-@pytest.mark.parametrize(
-    ("name", "value", "gauge", "expected"),
-    [
-        ("SM_ACTIVE", 0.25, Gauge.SM_ACTIVE_PERCENT, 25),
-        ("SM_UTIL_RATIO", 0.25, Gauge.SM_ACTIVE_PERCENT, 25),
-        ("PIPE_TENSOR_ACTIVE", 0.5, Gauge.TENSOR_ACTIVE_PERCENT, 50),
-        ("TENSOR_UTIL_RATIO", 0.5, Gauge.TENSOR_ACTIVE_PERCENT, 50),
-        ("PCIE_RX_BYTES", 9e9, Gauge.PCIE_RECEIVED_BYTES_S, 9e9),
-        ("NVLINK_TX_BYTES", 2e11, Gauge.NVLINK_SENT_BYTES_S, 2e11),
-    ],
-)
-def test_profiling_series(name, value, gauge, expected):
-    assert series(sample(name, value).replace("_DEV_", "_PROF_"))[gauge].latest == expected
+@pytest.mark.parametrize("name", ["DEV_XID_ERRORS", "DEV_FB_USED", "PROF_SM_ACTIVE"])
+def test_a_metric_that_no_rule_judges_names_its_gpus_and_makes_no_series(name):
+    whole = "".join(f'DCGM_FI_{name}{{gpu="{gpu}",pod="train-{gpu}"}} 1\n' for gpu in (0, 1, 2, 1, 2))
+    torn = f'DCGM_FI_{name}{{gpu="3",pod="train-3"}} 1 17\n'
+    found = observed(whole + torn + torn.replace(" 17", "")).facts
+
+    assert [(type(fact), fact.gpu.index, fact.origin.pod) for fact in found] == [
+        (GpuSeen, gpu, f"train-{gpu}") for gpu in range(4)
+    ]

@@ -29,11 +29,13 @@ def scrape(shape="{}", extra=""):
         *map(scrape, ("{}", "node07: {}", "[rank3]: {}", "{}\r", " {} ", "  0 100\r{}", "2026-03-28T16:19:30Z {}")),
         scrape('DCGM_FI_DEV_FB_FREE{{gpu="[rank1]: {}'),
         scrape().replace(b"} ", b"}\t"),
+        scrape().removesuffix(b"\n"),
+        scrape(extra='note="Zürich",').replace(b"h", b"h\xff", 9),
         scrape(extra='note="a} b",'),
         scrape(extra='started="2026-03-28 16:19:30",'),
         scrape(extra=f'note="{"long " * 90}",'),
     ],
-    ids=lambda content: content[:40].decode(),
+    ids=lambda content: content[:40].decode(errors="replace"),
 )
 def test_the_short_cut_changes_nothing(content, monkeypatch):
     quick = observed(content).facts
@@ -41,6 +43,13 @@ def test_the_short_cut_changes_nothing(content, monkeypatch):
 
     assert quick == observed(content).facts
     assert [fact.count for fact in quick if isinstance(fact, GpuSeries)] == [3] * 21
+
+
+def test_a_torn_line_lends_its_value_to_no_other():
+    lines = (f'amd_gpu_power_usage{{gpu_id="0"}} {tail}\n' for tail in (50, 60, "99 17", 60))
+    (power,) = facts("".join(lines), GpuSeries)
+
+    assert (power.count, power.high, power.latest) == (3, 60, 60)
 
 
 def test_a_secret_in_a_label_is_masked_in_every_quote():

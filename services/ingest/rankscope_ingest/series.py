@@ -23,19 +23,23 @@ CLOCK_EVENT_BITS = {
 _ADDITIVE = frozenset(
     {Gauge.NVLINK_ERRORS, Gauge.NVLINKS_UP, Gauge.NVLINKS_DOWN, Gauge.ECC_UNCORRECTABLE_VOLATILE, Gauge.MEMORY_USED_MIB}
 )
+_LONGEST_QUOTE = 400  # as `Line.place` cuts
+
+# The file, number and bytes of a line that is known to hold no secret, and no time but its sample's.
+PlainLine = tuple[str, int, bytes]
 
 
 @dataclass(slots=True)
 class Sample:
     value: float
-    line: Line | Place  # a line is quoted only if its sample is kept; a place has no time but the sample's
+    line: Line | PlainLine  # quoted only if its sample is kept
     time: Stamp | None = None
 
     def place(self) -> Place:
-        line = self.line
-        if not isinstance(line, Place):
-            return line.place(time=self.time)
-        return line if line.time is self.time else Place(line.file, line.line, line.text, self.time)
+        if not isinstance(self.line, tuple):
+            return self.line.place(time=self.time)
+        file, number, data = self.line
+        return Place(file, number, data.decode("utf-8", "replace").strip()[:_LONGEST_QUOTE].strip(), self.time)
 
 
 class Running:
@@ -100,6 +104,20 @@ class Running:
         )
 
 
+class ClockEvents:
+    """The series of each reason in NVML's mask."""
+
+    __slots__ = ("_reasons",)
+
+    def __init__(self, reasons: list[tuple[Running, int]]) -> None:
+        self._reasons = reasons  # with their bits
+
+    def add(self, mask: Sample) -> None:
+        bits, off = int(mask.value), Sample(0.0, mask.line, mask.time)
+        for running, bit in self._reasons:
+            running.add(Sample(1.0, mask.line, mask.time) if bits & bit else off)
+
+
 _Parts = tuple[Origin, GpuId, Gauge, dict[Hashable, Running]]
 
 
@@ -115,7 +133,7 @@ class GpuGauges:
     def __init__(self, origin: Origin, gpu: GpuId, order: list[_Parts]) -> None:
         self._origin, self._gpu, self._order = origin, gpu, order
         self._gauges: dict[Gauge, dict[Hashable, Running]] = {}
-        self._clock_events: dict[Hashable, list[tuple[Running, int]]] = {}
+        self._clock_events: dict[Hashable, ClockEvents] = {}
 
     def add(self, gauge: Gauge, sample: Sample, part: Hashable = None) -> Running:
         """Returns the series, to which a reader in a hurry may add the next samples itself."""
@@ -128,16 +146,15 @@ class GpuGauges:
             running = parts[part] = Running(sample)
         return running
 
-    def add_clock_events(self, mask: Sample, part: Hashable = None) -> None:
-        bits, off = int(mask.value), Sample(0.0, mask.line, mask.time)
-        on = Sample(1.0, mask.line, mask.time) if bits else off
-        if known := self._clock_events.get(part):
-            for running, bit in known:
-                running.add(on if bits & bit else off)
+    def add_clock_events(self, mask: Sample, part: Hashable = None) -> ClockEvents:
+        if events := self._clock_events.get(part):
+            events.add(mask)
         else:
-            self._clock_events[part] = [
-                (self.add(gauge, on if bits & bit else off, part), bit) for gauge, bit in CLOCK_EVENT_BITS.items()
-            ]
+            bits, off, on = int(mask.value), Sample(0.0, mask.line, mask.time), Sample(1.0, mask.line, mask.time)
+            events = self._clock_events[part] = ClockEvents(
+                [(self.add(gauge, on if bits & bit else off, part), bit) for gauge, bit in CLOCK_EVENT_BITS.items()]
+            )
+        return events
 
 
 class SeriesAccumulator:

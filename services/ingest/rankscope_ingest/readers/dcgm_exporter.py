@@ -10,15 +10,14 @@ from rankscope_ingest.pci import pci_address
 from rankscope_ingest.reader import Reader
 from rankscope_ingest.readers import prometheus
 from rankscope_ingest.readers.scrapes import Scrapes
-from rankscope_ingest.series import GpuGauges, Running, Sample, SeriesAccumulator
+from rankscope_ingest.series import ClockEvents, GpuGauges, Running, Sample, SeriesAccumulator
 from rankscope_schemas.facts import AnyFact
 from rankscope_schemas.facts.base import Origin
 from rankscope_schemas.facts.node import Gauge, GpuId, GpuSeen
 
 # A row is one field: its gauge (None for the mask of clock events), and each of its names with the factor to the
 # gauge's unit. `# TYPE` and `# HELP` are not read: operators edit them, and they have been wrong about units.
-_Fields = tuple[tuple[Gauge | None, dict[str, float]], ...]
-_DEVICE_FIELDS: _Fields = (
+_FIELDS: tuple[tuple[Gauge | None, dict[str, float]], ...] = (
     (None, {"CLOCK_THROTTLE_REASONS": 1, "CLOCKS_EVENT_REASONS": 1}),
     (Gauge.UTILISATION_PERCENT, {"GPU_UTIL": 1, "GPU_UTIL_RATIO": 100}),
     (Gauge.TEMPERATURE_C, {"GPU_TEMP": 1, "GPU_TEMP_CELSIUS": 1}),
@@ -28,9 +27,6 @@ _DEVICE_FIELDS: _Fields = (
     (Gauge.POWER_LIMIT_W, {"POWER_MGMT_LIMIT": 1, "BOARD_POWER_LIMIT_REQUESTED_WATTS": 1}),
     (Gauge.POWER_LIMIT_W, {"ENFORCED_POWER_LIMIT": 1, "BOARD_POWER_LIMIT_ENFORCED_WATTS": 1}),
     (Gauge.DEFAULT_POWER_LIMIT_W, {"POWER_MGMT_LIMIT_DEF": 1, "BOARD_POWER_LIMIT_DEFAULT_WATTS": 1}),
-    (Gauge.MEMORY_USED_MIB, {"FB_USED": 1, "FB_USED_BYTES": 2**-20}),
-    (Gauge.LAST_XID, {"XID_ERRORS": 1, "XID_ERROR": 1}),
-    (Gauge.THERMAL_VIOLATION_S, {"THERMAL_VIOLATION": 1e-9, "GPU_THERMAL_THROTTLE_SECONDS_TOTAL": 1}),
     (Gauge.PCIE_REPLAYS, {"PCIE_REPLAY_COUNTER": 1, "PCIE_REPLAY_TOTAL": 1}),
     (Gauge.ECC_UNCORRECTABLE_VOLATILE, {"ECC_DBE_VOL_TOTAL": 1}),
     *(
@@ -43,24 +39,26 @@ _DEVICE_FIELDS: _Fields = (
     (Gauge.PCIE_GENERATION, {"PCIE_LINK_GEN": 1}),
     (Gauge.MAX_PCIE_GENERATION, {"PCIE_MAX_LINK_GEN": 1}),
 )
-# Those in bytes are rates, though often typed as counters.
-_PROFILING_FIELDS: _Fields = (
-    (Gauge.SM_ACTIVE_PERCENT, {"SM_ACTIVE": 100, "SM_UTIL_RATIO": 100}),
-    (Gauge.TENSOR_ACTIVE_PERCENT, {"PIPE_TENSOR_ACTIVE": 100, "TENSOR_UTIL_RATIO": 100}),
-    (Gauge.PCIE_SENT_BYTES_S, {"PCIE_TX_BYTES": 1}),
-    (Gauge.PCIE_RECEIVED_BYTES_S, {"PCIE_RX_BYTES": 1}),
-    (Gauge.NVLINK_SENT_BYTES_S, {"NVLINK_TX_BYTES": 1}),
-)
 _METRICS = {
-    prefix + name: (row, gauge, factor)
-    for prefix, fields in (("DCGM_FI_DEV_", _DEVICE_FIELDS), ("DCGM_FI_PROF_", _PROFILING_FIELDS))
-    for row, (gauge, names) in enumerate(fields)
+    f"DCGM_FI_DEV_{name}": (row, gauge, float(factor))
+    for row, (gauge, names) in enumerate(_FIELDS)
     for name, factor in names.items()
 }
+# No rule judges these, so they make no series. But a scrape may be cut down to them, and their labels name the GPUs.
+_NAMING = frozenset(
+    f"DCGM_FI_{name}"
+    for names in (
+        ("DEV_FB_USED", "DEV_FB_USED_BYTES", "DEV_XID_ERRORS", "DEV_XID_ERROR"),
+        ("DEV_THERMAL_VIOLATION", "DEV_GPU_THERMAL_THROTTLE_SECONDS_TOTAL"),
+        ("PROF_SM_ACTIVE", "PROF_SM_UTIL_RATIO", "PROF_PIPE_TENSOR_ACTIVE", "PROF_TENSOR_UTIL_RATIO"),
+        ("PROF_PCIE_TX_BYTES", "PROF_PCIE_RX_BYTES", "PROF_NVLINK_TX_BYTES"),
+    )
+    for name in names
+)
 _ANY_METRIC = r"DCGM_FI_\w{1,100}\{"
-_WANTED = f"(?:{'|'.join(_METRICS)})\\{{"
+_WANTED = f"(?:{'|'.join([*_METRICS, *sorted(_NAMING)])})\\{{"
 _INDEX = re.compile(r"\d{1,4}")
-_LOWEST_BLANK = 0x7FFFFFF0
+_LOWEST_BLANK = float(0x7FFFFFF0)  # two floats compare faster than a float and an int
 
 
 @dataclass(slots=True)
@@ -72,7 +70,8 @@ class _Source:
     is_learnt: bool = False
     gauges: GpuGauges | None = None  # None for a switch, a CPU or a sum over GPUs
     part: tuple[str | None, str | None] = (None, None)
-    running: dict[str, tuple[Running, float]] = field(default_factory=dict)  # with the factor, by the metric's name
+    # With the factor, by the metric's name
+    running: dict[str, tuple[Running | ClockEvents, float]] = field(default_factory=dict)
 
 
 class DcgmExporter(Reader):
@@ -81,14 +80,14 @@ class DcgmExporter(Reader):
     takes_blocks = True
 
     def __init__(self) -> None:
-        self._scrapes = Scrapes(_WANTED, _Source, _ANY_METRIC)
+        self._scrapes = Scrapes(_WANTED, _Source, _ANY_METRIC, _NAMING)
         self._series = SeriesAccumulator()
         self._gpus: dict[tuple[Origin, int | None, str | None], GpuId] = {}
         self._holders: set[tuple[GpuGauges, str | None]] = set()
 
     def read_block(self, block: Block) -> Iterator[AnyFact]:
         for name, source, _, sample in self._scrapes.samples(block):
-            if (known := source.running.get(name)) and 0 <= sample.value < _LOWEST_BLANK:
+            if (known := source.running.get(name)) and 0.0 <= sample.value < _LOWEST_BLANK:
                 sample.value *= known[1]
                 known[0].add(sample)
             elif source.labels and name.startswith("DCGM_FI_"):
@@ -127,7 +126,7 @@ class DcgmExporter(Reader):
 def _add(source: _Source, gauges: GpuGauges, name: str, sample: Sample) -> None:
     row, gauge, factor = _METRICS[name]
     if gauge is None:
-        gauges.add_clock_events(sample, source.part)
+        source.running[name] = gauges.add_clock_events(sample, source.part), factor
     elif name.endswith("_RATIO"):
         # DCGM 4.6 has this name as an alias of the field in percent.
         sample.value *= 1 if sample.value > 1.5 else factor
@@ -154,5 +153,7 @@ def _name(labels: dict[str, str], *spellings: str) -> str | None:
 
 def _is_reading(value: float) -> bool:
     """False for DCGM's blanks. They are narrow ranges: a counter of nanoseconds passes the first two in honest use."""
+    if 0.0 <= value < _LOWEST_BLANK:
+        return True
     is_blank = _LOWEST_BLANK <= value <= 0x7FFFFFFF or 2**47 <= value <= 2**47 + 3 or value >= 0x7FFFFFFFFFFFFFF0
     return math.isfinite(value) and not is_blank

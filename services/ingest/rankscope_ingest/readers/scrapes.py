@@ -4,6 +4,7 @@ Every line of a scrape counts, but the same names and label sets come again and 
 for secrets and time stamps, only once. A line with anything unusual in it is read as any other log's line is.
 """
 
+import io
 import math
 import re
 from collections.abc import Callable, Iterable, Iterator
@@ -15,13 +16,14 @@ from rankscope_ingest.prefixes import untangle
 from rankscope_ingest.readers import prometheus
 from rankscope_ingest.series import Sample
 from rankscope_ingest.stamps import find_stamp
-from rankscope_schemas.facts.base import Origin, Place
+from rankscope_schemas.facts.base import Origin
 
 T = TypeVar("T")
 
 # node07: DCGM_FI_DEV_GPU_TEMP      What stands before the labels: any launcher prefixes, then the name.
 _HEAD = re.compile(r"((?:.{0,200}\W)?)(\w{1,100})")
-_LONGEST_QUOTE = 400  # as `Line.place` cuts
+_BRACE = ord("{")  # a number is found in bytes several times faster than bytes are
+_LONGEST_HEAD_BYTES = 1024
 _LONGEST_LABELS = 4096
 _MOST_REMEMBERED = 2**18  # names and label sets; a pdsh of 512 node_exporters has fewer names
 
@@ -30,49 +32,59 @@ class Scrapes(Generic[T]):
     """`wanted` finds the lines to read. `describe` gives what a reader makes of a line's origin and its labels' text.
 
     The first line of each block in which `telling` is found is read too: it shows the format, if nothing else does.
+    A line of a metric in `naming` is read for its labels alone, and so may be passed over once they are known.
     `describe` should be no method of the reader: that cycle would keep each file's samples while the collector is off.
     """
 
-    def __init__(self, wanted: str, describe: Callable[[Origin, str], T], telling: str | None = None) -> None:
+    def __init__(
+        self,
+        wanted: str,
+        describe: Callable[[Origin, str], T],
+        telling: str | None = None,
+        naming: frozenset[str] = frozenset(),
+    ) -> None:
         self._wanted, self._describe, self._telling = re.compile(wanted), describe, re.compile(telling or wanted)
-        self._heads: dict[str, tuple[str, str, dict[str, T] | None]] = {}  # prefix, name, and label sets if wanted
-        self._label_sets: dict[str, dict[str, T]] = {}  # by prefix
+        self._naming = naming
+        self._heads: dict[bytes, tuple[str, str, dict[bytes, T] | None]] = {}  # prefix, name, and label sets if wanted
+        self._label_sets: dict[str, dict[bytes, T]] = {}  # by prefix
         self._described: dict[tuple[Origin, str], T] = {}
         self._remembered = 0
 
     def samples(self, block: Block) -> Iterator[tuple[str, T, str, Sample]]:
         """The name, the description, the value as printed, and the sample, whose value is NaN if that is no number."""
-        file, heads, is_told = block.file, self._heads, False
-        last_timestamp, time = "", None
-        for number, text in _lines(block):
-            head, brace, rest = text.partition("{")
-            if not is_told and self._telling.search(text):
-                is_told = brace != ""
-                yield from self._read_with_care(file, number, text)
+        file, heads, naming = block.file, self._heads, self._naming
+        is_told, last_tail = False, None
+        for number, line in _lines(block):
+            head, brace, rest = line.partition(b"{")
+            if not is_told and self._telling.search(_text(line)):
+                is_told = brace != b""
+                yield from self._read_with_care(file, number, line)
                 continue
             if not brace:
-                if not text.startswith("#") and self._wanted.search(text):
-                    yield from self._read_with_care(file, number, text)
+                if not line.startswith(b"#") and self._wanted.search(_text(line)):
+                    yield from self._read_with_care(file, number, line)
                 continue
             prefix, name, label_sets = heads.get(head) or self._learn_head(head)
             if label_sets is None:
-                if (not name or "{" in rest) and self._wanted.search(text):
-                    yield from self._read_with_care(file, number, text)
+                if (not name or _BRACE in rest) and self._wanted.search(_text(line)):
+                    yield from self._read_with_care(file, number, line)
                 continue
-            labels, _, tail = rest.rpartition("} ")
-            digits, _, timestamp = tail.partition(" ")
+            labels, _, tail = rest.rpartition(b"} ")
+            if (described := label_sets.get(labels)) and name in naming:
+                continue
             try:
-                described = label_sets.get(labels) or self._learn_labels(prefix, labels, label_sets)
-                value = float(digits)
-                if timestamp != last_timestamp:
-                    time, last_timestamp = prometheus.checked_stamp(timestamp), timestamp
+                if tail != last_tail:
+                    digits, _, timestamp = tail.decode().removesuffix("\n").partition(" ")
+                    value, time, last_tail = float(digits), prometheus.checked_stamp(timestamp), tail
+                described = described or self._learn_labels(prefix, labels, label_sets)
             except ValueError:
-                yield from self._read_with_care(file, number, text)
+                last_tail = None
+                yield from self._read_with_care(file, number, line)
                 continue
-            quote = text.strip() if len(text) <= _LONGEST_QUOTE else text.strip()[:_LONGEST_QUOTE].strip()
-            yield name, described, digits, Sample(value, Place(file, number, quote, time), time)
+            yield name, described, digits, Sample(value, (file, number, line), time)
 
-    def _read_with_care(self, file: str, number: int, text: str) -> Iterator[tuple[str, T, str, Sample]]:
+    def _read_with_care(self, file: str, number: int, data: bytes) -> Iterator[tuple[str, T, str, Sample]]:
+        text = _text(data)
         for piece in [text] if text.startswith("{") else untangle(text):
             line = Line(file, number, piece)
             if found := prometheus.SAMPLE.match(line.body):
@@ -80,20 +92,21 @@ class Scrapes(Generic[T]):
                 sample = Sample(_number(digits), line, prometheus.stamp(timestamp))
                 yield name, self._description(line.origin, labels or ""), digits, sample
 
-    def _learn_head(self, head: str) -> tuple[str, str, dict[str, T] | None]:
-        if not (found := _HEAD.fullmatch(head)):
+    def _learn_head(self, head: bytes) -> tuple[str, str, dict[bytes, T] | None]:
+        if len(head) > _LONGEST_HEAD_BYTES or not (parts := _head_parts(head, self._wanted.pattern)):
             return "", "", None
         self._make_room()
-        prefix, name = found.groups()
-        label_sets = self._label_sets.setdefault(prefix, {}) if self._wanted.search(name + "{") else None
+        prefix, name, is_wanted = parts
+        label_sets = self._label_sets.setdefault(prefix, {}) if is_wanted else None
         self._heads[head] = prefix, name, label_sets
         return prefix, name, label_sets
 
-    def _learn_labels(self, prefix: str, labels: str, label_sets: dict[str, T]) -> T:
-        if not 0 < len(labels) <= _LONGEST_LABELS or (origin := _plain_origin(prefix, labels)) is None:
+    def _learn_labels(self, prefix: str, labels: bytes, label_sets: dict[bytes, T]) -> T:
+        text = _text(labels)
+        if not 0 < len(text) <= _LONGEST_LABELS or (origin := _plain_origin(prefix, text)) is None:
             raise ValueError("each line with these labels needs care")
         self._make_room()
-        label_sets[labels] = self._description(origin, labels)
+        label_sets[labels] = self._description(origin, text)
         return label_sets[labels]
 
     def _description(self, origin: Origin, labels: str) -> T:
@@ -117,11 +130,22 @@ def node_in(origin: Origin) -> Origin:
     return Origin(host=origin.host, task=origin.task, label=origin.label, pod=origin.pod)
 
 
-def _lines(block: Block) -> Iterable[tuple[int, str]]:
-    lines = enumerate(block.data.decode(errors="replace").split("\n"), block.first_number)
+def _lines(block: Block) -> Iterable[tuple[int, bytes]]:
+    lines = enumerate(io.BytesIO(block.data), block.first_number)  # a third of the time that `split` takes
     if b"\r" in block.data:  # curl's progress meter redraws itself
-        return ((number, piece) for number, text in lines for piece in text.split("\r"))
+        return ((number, piece) for number, line in lines for piece in line.split(b"\r"))
     return lines
+
+
+def _text(line: bytes) -> str:
+    return line.decode("utf-8", "replace").removesuffix("\n")
+
+
+@lru_cache(maxsize=2**10)
+def _head_parts(head: bytes, wanted: str) -> tuple[str, str, bool] | None:
+    """The prefix, the name, and whether that is wanted. Each host's file has the same."""
+    found = _HEAD.fullmatch(_text(head))
+    return (found[1], found[2], bool(re.search(wanted, found[2] + "{"))) if found else None
 
 
 @lru_cache(maxsize=2**13)
