@@ -1,7 +1,7 @@
 """The readings of the GPUs that the job may have used."""
 
 from collections import defaultdict
-from collections.abc import Hashable, Sequence
+from collections.abc import Hashable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, field, fields, replace
 from functools import lru_cache
 from operator import attrgetter
@@ -72,31 +72,43 @@ def is_jobs_gpu(job: Job, gpu: Culprit) -> bool:
 @lru_cache(maxsize=1)
 def readings(job: Job) -> list[Readings]:
     found: dict[tuple[Culprit, str], Readings] = {}
-    settings: dict[Culprit, dict[Gauge, GpuSeries]] = defaultdict(dict)
-    # A GPU has some twenty series in a file, and most cover the same time.
-    named: dict[Hashable, Readings | None] = {}
-    are_early: dict[Hashable, bool] = {}
-    for series in job.of(GpuSeries):
-        file = series.at.file
-        if (began := series.at.time) and (ended := (series.last or series.at).time):
-            span = file, began.seconds, began.clock, began.utc_offset_s, ended.seconds, ended.clock, ended.utc_offset_s
-            if (is_early := are_early.get(span)) is None:
-                is_early = are_early[span] = job.timing(series) is Timing.BEFORE
-            if is_early:
-                continue
+    named: dict[Hashable, Readings | None] = {}  # a GPU has a dozen series in a file
+    for series in _not_before(job):
         if (its := named.get(name := _WHOSE(series))) is None and name not in named:
-            gpu = job.locate_gpu(series, series.gpu)
+            gpu, file = job.locate_gpu(series, series.gpu), series.at.file
             if is_jobs_gpu(job, gpu):
                 model = job.gpus.model(job.hosts.stated(series), GpuId(gpu.gpu, gpu.pci))
                 its = found.setdefault((gpu, file), Readings(gpu, file, model))
             named[name] = its
         if its:
             its.gauges[series.gauge] = series
-            if series.gauge in _SETTINGS and its.gpu.host:
-                settings[its.gpu][series.gauge] = series
-    for its in found.values() if settings else ():
-        its.gauges = settings[its.gpu] | its.gauges
+    _share_settings(found.values())
     return list(found.values())
+
+
+def _not_before(job: Job) -> Iterator[GpuSeries]:
+    are_early: dict[Hashable, bool] = {}  # most series cover the same time
+    for series in job.of(GpuSeries):
+        if (began := series.at.time) and (ended := (series.last or series.at).time):
+            file = series.at.file
+            span = file, began.seconds, began.clock, began.utc_offset_s, ended.seconds, ended.clock, ended.utc_offset_s
+            if (is_early := are_early.get(span)) is None:
+                is_early = are_early[span] = job.timing(series) is Timing.BEFORE
+            if is_early:
+                continue
+        yield series
+
+
+def _share_settings(found: Iterable[Readings]) -> None:
+    by_gpu: dict[Culprit, list[Readings]] = defaultdict(list)
+    for its in found:
+        if its.gpu.host:
+            by_gpu[its.gpu].append(its)
+    for files in by_gpu.values():
+        if len(files) > 1:
+            settings = {gauge: its.gauges[gauge] for its in files for gauge in _SETTINGS if gauge in its.gauges}
+            for its in files:
+                its.gauges = settings | its.gauges
 
 
 def used_gpus(job: Job) -> list[GpuSeries]:
