@@ -59,11 +59,12 @@ def test_time_stamps_order_the_samples():
 
 def test_the_clock_event_mask_becomes_shares():
     found = series(sample("CLOCKS_EVENT_REASONS", 0x1), sample("CLOCK_THROTTLE_REASONS", 0x48))
-    assert {gauge: each.mean for gauge, each in found.items() if each.high} == {
+    assert {gauge: each.mean for gauge, each in found.items()} == {
+        Gauge.SW_POWER_CAP: 0,
         Gauge.HW_SLOWDOWN: 0.5,
         Gauge.HW_THERMAL_SLOWDOWN: 0.5,
     }
-    assert found[Gauge.POWER_BRAKE].count == 2
+    assert found[Gauge.HW_SLOWDOWN].count == 2
 
 
 def test_mig_instances_share_a_temperature():

@@ -42,7 +42,7 @@ def test_the_short_cut_changes_nothing(content, monkeypatch):
     monkeypatch.setattr(scrapes, "_plain_origin", lambda _prefix, _labels: None)
 
     assert quick == observed(content).facts
-    assert [fact.count for fact in quick if isinstance(fact, GpuSeries)] == [3] * 21
+    assert [fact.count for fact in quick if isinstance(fact, GpuSeries)] == [3] * 15
 
 
 def test_a_torn_line_lends_its_value_to_no_other():

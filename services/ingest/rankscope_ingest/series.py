@@ -1,9 +1,8 @@
 """Sums up the samples of GPU gauges and of a host's load as they are read, in constant memory for each series."""
 
-from collections.abc import Hashable, Iterator
+from collections.abc import Container, Hashable, Iterator
 from dataclasses import dataclass, replace
 from enum import IntEnum, auto
-from itertools import starmap
 from operator import attrgetter
 from typing import NamedTuple
 
@@ -174,8 +173,13 @@ class SeriesAccumulator:
     def add_clock_events(self, origin: Origin, gpu: GpuId, mask: Sample, part: Hashable = None) -> None:
         self.of(origin, gpu).add_clock_events(mask, part)
 
-    def facts(self) -> list[GpuSeries]:
-        return list(starmap(_joined, self._order))
+    def facts(self, unless_zero: Container[Gauge] = ()) -> list[GpuSeries]:
+        """Of the gauges in `unless_zero`, only the series that ever rose above it."""
+        return [
+            _joined(origin, gpu, gauge, parts)
+            for origin, gpu, gauge, parts in self._order
+            if gauge not in unless_zero or any(part.high.value for part in parts.values())
+        ]
 
 
 def _joined(origin: Origin, gpu: GpuId, gauge: Gauge, running: dict[Hashable, Running]) -> GpuSeries:

@@ -10,7 +10,7 @@ from rankscope_ingest.pci import pci_address
 from rankscope_ingest.reader import Reader
 from rankscope_ingest.readers import prometheus
 from rankscope_ingest.readers.scrapes import Scrapes
-from rankscope_ingest.series import ClockEvents, GpuGauges, Running, Sample, SeriesAccumulator
+from rankscope_ingest.series import CLOCK_EVENT_BITS, ClockEvents, GpuGauges, Running, Sample, SeriesAccumulator
 from rankscope_schemas.facts import AnyFact
 from rankscope_schemas.facts.base import Origin
 from rankscope_schemas.facts.node import Gauge, GpuId, GpuSeen
@@ -55,6 +55,8 @@ _NAMING = frozenset(
     )
     for name in names
 )
+# Off on nearly every GPU of a fleet. The power cap's series is always there to show that the mask was read.
+_RARE_REASONS = CLOCK_EVENT_BITS.keys() - {Gauge.SW_POWER_CAP}
 _ANY_METRIC = r"DCGM_FI_\w{1,100}\{"
 _WANTED = f"(?:{'|'.join([*_METRICS, *sorted(_NAMING)])})\\{{"
 _INDEX = re.compile(r"\d{1,4}")
@@ -97,7 +99,7 @@ class DcgmExporter(Reader):
                     _add(source, source.gauges, name, sample)
 
     def finish(self) -> Iterable[AnyFact]:
-        return self._series.facts()
+        return self._series.facts(unless_zero=_RARE_REASONS)
 
     def _learn(self, source: _Source, sample: Sample) -> Iterator[GpuSeen]:
         self.recognised = source.is_learnt = True
