@@ -1,6 +1,6 @@
 import pytest
 
-from rankscope_ingest.readers.accounting.fields import expand_hosts
+from rankscope_bundle.hostlists import expand_hosts
 from rankscope_schemas.facts.slurm import SlurmNode, SlurmRecord
 from tests.reading import facts
 

@@ -7,6 +7,10 @@ from rankscope_diagnose.model.facts import Facts
 from rankscope_diagnose.model.hosts import Hosts
 from rankscope_report.words import listing, printable
 from rankscope_schemas.facts import Observations
+from rankscope_schemas.facts.job import Error, Laggards
+from rankscope_schemas.facts.kubernetes import ClusterEvent
+from rankscope_schemas.facts.slurm import SlurmRecord
+from rankscope_schemas.facts.speed import Benchmark
 from rankscope_schemas.report import Input
 
 
@@ -29,6 +33,18 @@ def inventory(observations: Observations) -> list[FileContents]:
         FileContents(**dict(state), hosts=sorted(names[state.file]), facts=dict(sorted(kinds[state.file].items())))
         for state in sorted(observations.inputs, key=lambda state: state.file)
     ]
+
+
+def names_of_hosts(observations: Observations) -> set[str]:
+    """Every spelling of a host's name that a fact or a path gives. Some are addresses."""
+    facts = Facts(observations.facts)
+    hosts = Hosts(facts)
+    names = {name for fact in facts.speakers for name in (fact.origin.host, fact.origin.label, hosts.stated(fact))}
+    names |= {error.peer for error in facts.of(Error)} | {record.failed_host for record in facts.of(SlurmRecord)}
+    names.update(*(fact.hosts for fact in (*facts.of(SlurmRecord), *facts.of(Laggards))))
+    names.update(seat.host for test in facts.of(Benchmark) for seat in test.seats)
+    names.update(event.object_name for event in facts.of(ClusterEvent) if event.object_kind == "node")
+    return {name for name in names if name}
 
 
 def as_text(files: Sequence[FileContents]) -> str:

@@ -3,9 +3,8 @@
 import re
 from collections.abc import Mapping
 from dataclasses import replace
-from itertools import islice, product
-from math import prod
 
+from rankscope_bundle.hostlists import expand_hosts
 from rankscope_ingest.stamps import epoch_stamp, find_stamp
 from rankscope_schemas.facts.base import Place, Stamp
 from rankscope_schemas.facts.slurm import SlurmRecord
@@ -17,10 +16,6 @@ _ENDED = (
 )
 # 812      812.batch      812_3.0      812_[4-9%2]      812+1.0
 _JOB_ID = re.compile(r"(\d{1,10}(?:_\d{1,10}|_\[[\d,%:-]+[\]+]?|\+\d{1,4})?)(?:\.([\w+]+))?")
-# gpu[01-03,07]      rack[1-2]-node[1-4]
-_HOSTS = re.compile(r"(?:[\w.-]++|\[[\d,-]++\])++")
-_RANGE = re.compile(r"(\d{1,9})(?:-(\d{1,9}))?")
-_MOST_HOSTS = 65536  # Slurm's own limit on one range
 
 
 def job_state(text: str) -> str | None:
@@ -30,29 +25,6 @@ def job_state(text: str) -> str | None:
         name for name in (*_UNDER_WAY, *_ENDED) if name == word or (word[-1:] == "+" and name.startswith(word[:-1]))
     ]
     return fits[0] if len(fits) == 1 else None
-
-
-def expand_hosts(text: str) -> tuple[str, ...]:
-    """Gives nothing for a list that is cut off, since a part of it would make the other hosts strangers."""
-    patterns = _HOSTS.findall(text)
-    if ",".join(patterns) != text or text in ("None", "Unknown"):
-        return ()
-    hosts: list[str] = []
-    for pattern in patterns:
-        pieces = [_numbers(piece) if at % 2 else [piece] for at, piece in enumerate(re.split(r"[\[\]]", pattern))]
-        if len(hosts) + prod(map(len, pieces)) > _MOST_HOSTS:
-            return ()
-        hosts += map("".join, product(*pieces))
-    return tuple(hosts)
-
-
-def _numbers(ranges: str) -> list[str]:
-    numbers = (
-        f"{number:0{len(first)}}"
-        for first, last in _RANGE.findall(ranges)
-        for number in range(int(first), int(last or first) + 1)
-    )
-    return list(islice(numbers, _MOST_HOSTS + 1))
 
 
 def _stamp(text: str) -> Stamp | None:

@@ -11,9 +11,9 @@ from math import prod
 from typing import IO, Any, TypeVar
 
 from rankscope_bundle.errors import InputError
+from rankscope_bundle.plain_pickle import load_plain
 from rankscope_ingest.readers.hangs.documents import json_documents, json_head, read_whole
 from rankscope_ingest.readers.hangs.frames import frame_at
-from rankscope_ingest.readers.hangs.plain_pickle import load_plain
 from rankscope_schemas.facts.base import Origin, Place
 from rankscope_schemas.facts.hangs import Call, FlightRecord, GroupRecord, Members, Work
 

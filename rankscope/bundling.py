@@ -1,0 +1,54 @@
+"""Turns a folder of evidence into the archive that `collect` leaves. Anonymising it takes the readers and the rules."""
+
+import json
+import os
+from pathlib import Path
+
+from rankscope_bundle.errors import InputError, os_reason
+from rankscope_bundle.sources import find_sources
+from rankscope_schemas.facts import Observations
+from rankscope_tools.errors import ToolError
+from rankscope_tools.privacy.aliases import Aliases
+from rankscope_tools.privacy.key import users_key
+from rankscope_tools.privacy.packing import names_in, pack
+
+
+def write_bundle(folder: Path, out: Path, *, anonymize: bool = False) -> list[str]:
+    """Returns warnings for the user. Raises `ToolError`, and leaves `folder` as it is."""
+    if not anonymize:
+        return [f"left out: {problem}" for problem in pack(folder, out)]
+
+    from rankscope_diagnose.diagnosis import assess
+    from rankscope_diagnose.inventory import names_of_hosts
+
+    names, real = names_in(folder), _observed(folder)
+    names.hosts |= names_of_hosts(real)
+    aliases = Aliases(users_key(), names)
+    warnings = [f"left out: {problem}" for problem in pack(folder, out, aliases)]
+    _write_table(aliases, aliases_file(out))
+    # A host or a user may be named with a word that the logs use too.
+    before, after = (assess(its, None).verdict.cause for its in (real, _observed(out)))
+    if before != after:
+        warnings.append(f"with the aliases the verdict is {after}, and without them {before}")
+    return warnings
+
+
+def aliases_file(out: Path) -> Path:
+    return out.with_name(f"{out.name}.aliases.json")
+
+
+def _observed(path: Path) -> Observations:
+    from rankscope_ingest.observe import observe
+
+    try:
+        return observe(find_sources([path]))
+    except InputError:
+        return Observations()
+
+
+def _write_table(aliases: Aliases, path: Path) -> None:
+    try:
+        with open(path, "w", opener=lambda name, flags: os.open(name, flags, 0o600)) as file:
+            file.write(json.dumps(aliases.table(), indent=2) + "\n")
+    except OSError as error:
+        raise ToolError(f"{path}: {os_reason(error)}") from error

@@ -1,0 +1,1 @@
+"""What runs on compute nodes, without root and without a server."""

@@ -1,0 +1,1 @@
+"""Gathers a job's evidence on one host."""

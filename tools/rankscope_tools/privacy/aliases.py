@@ -1,0 +1,115 @@
+"""Gives each host and user one alias, wherever its name stands: in a line, a host list or a path."""
+
+import re
+from collections.abc import Iterable
+from itertools import count
+
+from rankscope_bundle.hostlists import expand_hosts
+from rankscope_tools.privacy.addresses import Addresses
+from rankscope_tools.privacy.key import Key
+from rankscope_tools.privacy.names import Names
+
+# They name nobody, and logs use them as words.
+_COMMON_NAMES = frozenset(
+    name
+    for names in (
+        "localhost localdomain unknown none null all default local host node gpu cpu worker master head login server",
+        "cluster compute linux root user admin nobody ubuntu debian ec2-user runner app test slurm nvidia ray jovyan",
+        "python conda data train model shared",
+    )
+    for name in names.split()
+)
+_NAME = re.compile(r"[A-Za-z][\w.-]*\w")
+_DIGITS = re.compile(r"(\d+)")
+# A name may follow an escaped line end, a colour code, or the last word of a torn NCCL line.
+_START = r"(?:(?<![A-Za-z0-9])|(?<=\\[nt])|(?<=[\[\d]m)|(?<=START)|(?<=COMPLETE))"
+# gpu[01-03,07]      rack[1-2]-node[1-4]
+_HOST_LIST = r"(?:[\w.-]{1,80}\[\d[\d,-]*\])+[\w-]*"
+# Here node0 is a NUMA node: `NUMA node0 CPU(s)`, `/system/node/node1`, and numastat's header.
+_NUMA_HEADER = re.compile(r"\s+node0(?: +node\d+)*\s*")
+_LONGEST_NUMA_HEADER = 300
+
+
+class Aliases:
+    """`gpu07` and `gpu12` become `host-kqzv4839201` and `host-kqzv0071853`: still of one kind, which the rules ask."""
+
+    def __init__(self, key: Key, names: Names) -> None:
+        self._key = key
+        self._addresses = Addresses(key)
+        self._given: dict[str, str] = {}
+        self._owners: dict[str, str] = {}
+        full_names = [name.partition(".") for name in _telling(names.hosts)]
+        hosts = _telling(host for host, _, _ in full_names)
+        domains = _telling(domain for _, _, domain in full_names if "." in domain)
+        for user in _telling(names.users):
+            self._give(user, "user")
+        for host in hosts:
+            self._give(host, f"host-{self._kind(host)}")
+        self._given |= {domain: f"{key.letters(6, domain.lower())}.example" for domain in domains}
+        self._numbered = {_shape(host) for host in hosts if re.search(r"\d\d", host)}
+        # Thousands of hosts have a few shapes, and `re` tries its choices one by one.
+        shapes = sorted({_shape(name) for name in self._given}, key=lambda shape: (-len(shape), shape))
+        self._pattern = re.compile(
+            rf"{_START}(?:(?P<list>{_HOST_LIST})|(?:{'|'.join(shapes) or '(?!)'})(?![A-Za-z\d]))"
+        )
+
+    def rewrite(self, text: str) -> str:
+        return self._addresses.rewrite(self._pattern.sub(self._replace, text))
+
+    def table(self) -> dict[str, str]:
+        """Each alias, and what it stands for."""
+        given = self._given | self._addresses.given
+        return dict(sorted((alias, real) for real, alias in given.items() if alias != real))
+
+    def _replace(self, found: re.Match[str]) -> str:
+        if not found["list"]:
+            return found[0] if _is_numa_node(found) else self._alias(found[0])
+        hosts = expand_hosts(found[0])
+        if any(self._alias(host) != host for host in hosts):
+            return ",".join(self._alias(host) if self._alias(host) != host else self._stranger(host) for host in hosts)
+        # No list of hosts, but a name may stand before the bracket: node07[3]
+        head, bracket, rest = found[0].partition("[")
+        return self._pattern.sub(self._replace, head) + bracket + self._pattern.sub(self._replace, rest)
+
+    def _alias(self, name: str) -> str:
+        if name in self._given:
+            return self._given[name]
+        return self._stranger(name) if _shape(name) in self._numbered else name
+
+    def _stranger(self, host: str) -> str:
+        """A host of the same cluster that had no part in the job."""
+        return self._give(host, f"host-{self._kind(host)}")
+
+    def _kind(self, host: str) -> str:
+        return self._key.letters(4, host.lower().rstrip("0123456789"))
+
+    def _give(self, name: str, stem: str) -> str:
+        candidates = (stem + self._key.digits(7, name.lower(), attempt) for attempt in count())
+        alias = next(its for its in candidates if self._owners.setdefault(its, name.lower()) == name.lower())
+        self._given[name] = alias
+        return alias
+
+
+def _telling(names: Iterable[str]) -> list[str]:
+    """In a fixed order. A container's id, which may start with a digit, names a host too."""
+    names = {name.removeprefix("START").removeprefix("COMPLETE") for name in names}
+    return sorted(
+        name
+        for name in names
+        if (_NAME.fullmatch(name) or re.fullmatch(r"(?=.*[a-z])\d[\w-]{5,}", name))
+        and name.lower() not in _COMMON_NAMES
+    )
+
+
+def _shape(name: str) -> str:
+    r"""`gpu07` has the shape `gpu\d{2}`."""
+    return "".join(rf"\d{{{len(part)}}}" if at % 2 else re.escape(part) for at, part in enumerate(_DIGITS.split(name)))
+
+
+def _is_numa_node(found: re.Match[str]) -> bool:
+    if not re.fullmatch(r"node\d", found[0]):
+        return False
+    text, start = found.string, found.start()
+    line_start = text.rfind("\n", max(0, start - _LONGEST_NUMA_HEADER), start) + 1
+    line = text[line_start : start + _LONGEST_NUMA_HEADER].partition("\n")[0]
+    return text.endswith(("NUMA ", "/node/"), 0, start) or bool(_NUMA_HEADER.fullmatch(line))

@@ -1,0 +1,1 @@
+"""Reads a host's RDMA devices, recommends settings for them, and tests their bandwidth."""
