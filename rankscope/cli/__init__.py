@@ -10,12 +10,15 @@ import traceback
 import typer
 
 from rankscope.cli.baseline import baseline
+from rankscope.cli.collect import collect
 from rankscope.cli.compare import compare, deltas
 from rankscope.cli.diagnose import diagnose
 from rankscope.cli.events import events
 from rankscope.cli.explain import explain
 from rankscope.cli.inspect import inspect
 from rankscope.cli.output import EXIT_ERROR
+from rankscope.cli.probe import probe
+from rankscope.cli.rdma import rdma
 from rankscope.cli.runs import runs
 from rankscope.cli.scaling import scaling
 from rankscope.cli.serve import serve
@@ -37,6 +40,9 @@ app.command()(runs)
 app.command()(deltas)
 app.command()(baseline)
 app.command()(events)
+app.command()(collect)
+app.add_typer(rdma, name="rdma")
+app.add_typer(probe, name="probe")
 
 
 @app.callback()

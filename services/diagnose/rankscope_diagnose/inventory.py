@@ -41,7 +41,7 @@ def names_of_hosts(observations: Observations) -> set[str]:
     hosts = Hosts(facts)
     names = {name for fact in facts.speakers for name in (fact.origin.host, fact.origin.label, hosts.stated(fact))}
     names |= {error.peer for error in facts.of(Error)} | {record.failed_host for record in facts.of(SlurmRecord)}
-    names.update(*(fact.hosts for fact in (*facts.of(SlurmRecord), *facts.of(Laggards))))
+    names.update(*(record.hosts for record in facts.of(SlurmRecord)), *(slow.hosts for slow in facts.of(Laggards)))
     names.update(seat.host for test in facts.of(Benchmark) for seat in test.seats)
     names.update(event.object_name for event in facts.of(ClusterEvent) if event.object_kind == "node")
     return {name for name in names if name}

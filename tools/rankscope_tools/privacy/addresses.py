@@ -25,8 +25,6 @@ _ADDRESS = re.compile(
         )
     )
 )
-# One of these is in every line that holds an address.
-CLUES = (r"\d\.\d{1,3}\.\d{1,3}\.\d", f"{_HEX}::{_HEX}", f"(?::{_HEX}{{1,4}}){{5}}", "GUID|guid", r"GID \d")
 # nvidia-cublas-cu12==12.4.5.8      fw_ver: 233.0.152.2      libcudnn.so.9.1.0.70
 _BEFORE_A_VERSION = re.compile(r"(?i)(?:version|firmware|fw[ _]?ver|\bfw)\W{0,40}$|(?:==|\.so\.|\bv|cu\d\d\W{1,40})$")
 # These say what kind of address it is, and not whose: nothing, loopback, netmasks, and Docker's own bridge.

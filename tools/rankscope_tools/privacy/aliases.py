@@ -19,7 +19,8 @@ _COMMON_NAMES = frozenset(
     )
     for name in names.split()
 )
-_NAME = re.compile(r"[A-Za-z][\w.-]*\w")
+# The second is a container's id.
+_NAME = re.compile(r"[A-Za-z][\w.-]*\w|(?=.*[a-z])\d[\w-]{5,}")
 _DIGITS = re.compile(r"(\d+)")
 # A name may follow an escaped line end, a colour code, or the last word of a torn NCCL line.
 _START = r"(?:(?<![A-Za-z0-9])|(?<=\\[nt])|(?<=[\[\d]m)|(?<=START)|(?<=COMPLETE))"
@@ -49,9 +50,8 @@ class Aliases:
         self._numbered = {_shape(host) for host in hosts if re.search(r"\d\d", host)}
         # Thousands of hosts have a few shapes, and `re` tries its choices one by one.
         shapes = sorted({_shape(name) for name in self._given}, key=lambda shape: (-len(shape), shape))
-        self._pattern = re.compile(
-            rf"{_START}(?:(?P<list>{_HOST_LIST})|(?:{'|'.join(shapes) or '(?!)'})(?![A-Za-z\d]))"
-        )
+        any_name = "|".join(shapes) or "(?!)"
+        self._pattern = re.compile(rf"{_START}(?:(?P<list>{_HOST_LIST})|(?:{any_name})(?![A-Za-z\d]))")
 
     def rewrite(self, text: str) -> str:
         return self._addresses.rewrite(self._pattern.sub(self._replace, text))
@@ -91,14 +91,8 @@ class Aliases:
 
 
 def _telling(names: Iterable[str]) -> list[str]:
-    """In a fixed order. A container's id, which may start with a digit, names a host too."""
-    names = {name.removeprefix("START").removeprefix("COMPLETE") for name in names}
-    return sorted(
-        name
-        for name in names
-        if (_NAME.fullmatch(name) or re.fullmatch(r"(?=.*[a-z])\d[\w-]{5,}", name))
-        and name.lower() not in _COMMON_NAMES
-    )
+    whole = {name.removeprefix("START").removeprefix("COMPLETE") for name in names}
+    return sorted(name for name in whole if _NAME.fullmatch(name) and name.lower() not in _COMMON_NAMES)
 
 
 def _shape(name: str) -> str:

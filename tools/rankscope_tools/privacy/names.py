@@ -17,12 +17,7 @@ _USERS = re.compile(
     r"|/(?:home\d?|[Uu]sers)/([A-Za-z_][\w.-]*\w)"
 )
 # One of these is in every line that either pattern matches.
-CLUES = (
-    "node_?(?:list|name)",
-    "host",
-    "master_addr|cluster_name|topology_addr|allocnode",
-    "user|logname|account|/home",
-)
+CLUES = ("node_?(?:list|name)", "host", "_addr|cluster_name|allocnode", "user|logname|account|/home")
 
 
 @dataclass

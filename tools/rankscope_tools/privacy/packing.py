@@ -8,7 +8,7 @@ import tarfile
 import tempfile
 import time
 from collections.abc import Callable, Iterator
-from functools import cache
+from functools import cache, partial
 from pathlib import Path
 from typing import IO, Any
 
@@ -38,9 +38,7 @@ def names_in(folder: Path) -> names.Names:
         if isinstance(member, Member):
             found.learn(member.name)
             try:
-                _write(
-                    member, None, lambda text: _learning(found, text), lambda data: bool(_name_clues().found_in(data))
-                )
+                _write(member, None, partial(_learning, found), _may_hold_names)
             except InputError:
                 continue  # `pack` says so
     return found
@@ -125,11 +123,10 @@ def _changed_pickle(data: bytes, change: Callable[[str], str], needs: Callable[[
         if not isinstance(value, dict | list | tuple):
             return value
         if id(value) not in done:
-            parts = map(changed, value)
-            is_dict = isinstance(value, dict)
-            done[id(value)] = (
-                dict(zip(parts, map(changed, value.values()), strict=True)) if is_dict else type(value)(parts)
-            )
+            if isinstance(value, dict):
+                done[id(value)] = {changed(key): changed(item) for key, item in value.items()}
+            else:
+                done[id(value)] = type(value)(map(changed, value))
         return done[id(value)]
 
     content = load_plain(data)
@@ -147,6 +144,10 @@ def _masked(text: str) -> str:
 def _learning(found: names.Names, text: str) -> str:
     found.learn(text)
     return text
+
+
+def _may_hold_names(data: bytes) -> bool:
+    return bool(_name_clues().found_in(data))
 
 
 @cache

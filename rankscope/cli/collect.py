@@ -1,0 +1,5 @@
+"""`rankscope collect`."""
+
+
+def collect() -> None:
+    """Gather evidence."""

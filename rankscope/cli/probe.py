@@ -1,0 +1,5 @@
+"""`rankscope probe`."""
+
+import typer
+
+probe = typer.Typer(no_args_is_help=True)
