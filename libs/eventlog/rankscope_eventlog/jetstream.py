@@ -1,9 +1,11 @@
 """The cluster backend: a NATS JetStream stream and object store. It uses nothing newer than NATS 2.9."""
 
 import asyncio
+import hashlib
 import io
 import logging
 import tempfile
+from base64 import urlsafe_b64encode
 from collections.abc import AsyncIterator, Awaitable, Collection, Iterator
 from contextlib import asynccontextmanager, contextmanager, suppress
 from dataclasses import dataclass
@@ -14,7 +16,7 @@ from nats.aio.client import Client
 from nats.aio.msg import Msg
 from nats.js import JetStreamContext, api
 from nats.js.errors import APIError, NotFoundError
-from nats.js.object_store import ObjectStore
+from nats.js.object_store import OBJ_CHUNKS_PRE_TEMPLATE, OBJ_STREAM_TEMPLATE, ObjectStore
 
 from rankscope_eventlog.backend import Stored
 from rankscope_eventlog.errors import CannotOpen, MissingBlob, Unavailable
@@ -24,7 +26,6 @@ STREAM = "rankscope"
 BUCKET = "rankscope"
 _DUPLICATE_WINDOW_S = 600
 _CHUNK_BYTES = 512 * 1024  # each chunk costs a round trip
-_SLOWEST_BYTES_PER_S = 1_000_000
 
 logger = logging.getLogger(__name__)
 
@@ -152,14 +153,24 @@ class JetStreamBackend:
         with tempfile.TemporaryFile() as file:
             with self._in_use():
                 try:
-                    size = (await self._objects.get_info(key)).size or 0
-                    # The client would wait for ever for chunks that were erased meanwhile.
-                    async with asyncio.timeout(10 + size / _SLOWEST_BYTES_PER_S):
-                        await self._objects.get(key, writeinto=cast(io.BufferedIOBase, file))
+                    await self._download(await self._objects.get_info(key), file)
                 except NotFoundError:
                     raise MissingBlob(key) from None
             file.seek(0)
             yield file
+
+    async def _download(self, blob: api.ObjectInfo, file: IO[bytes]) -> None:
+        """The client's own `get` stalls a quarter of a second at flow control, and for ever at an erased chunk."""
+        stream = OBJ_STREAM_TEMPLATE.format(bucket=BUCKET)
+        subject = OBJ_CHUNKS_PRE_TEMPLATE.format(bucket=BUCKET, obj=blob.nuid)
+        digest, sequence = hashlib.sha256(), 0
+        for _ in range(blob.chunks or 0):
+            chunk = await self._stream.get_msg(stream, sequence + 1, subject, next=True)
+            sequence = chunk.seq or 0
+            digest.update(chunk.data or b"")
+            await asyncio.to_thread(file.write, chunk.data or b"")
+        if not (blob.digest or "").endswith(urlsafe_b64encode(digest.digest()).decode()):
+            raise Unavailable(f"NATS gave other bytes than it took for {blob.name}")
 
     async def erase_blob(self, key: str) -> None:
         with self._in_use(), suppress(NotFoundError):
