@@ -87,6 +87,8 @@ def _result(future: "Future[T]", here: Callable[[], T]) -> T:
 def _become_a_worker() -> None:
     gc.freeze()  # so that a collection does not copy the pages that it shares with its parent
     gc.set_threshold(200_000, 100)
+    # Once glibc has freed a block this large, it keeps smaller ones, and each file does not fault its pages in anew.
+    bytes(16 << 20)
     signal.signal(signal.SIGINT, signal.SIG_IGN)
     threading.Thread(target=_end_with_parent, daemon=True).start()
 
