@@ -19,10 +19,12 @@ def write_bundle(folder: Path, out: Path, *, anonymize: bool = False) -> list[st
         return [f"left out: {problem}" for problem in pack(folder, out)]
 
     from rankscope_diagnose.diagnosis import assess
-    from rankscope_diagnose.inventory import names_of_hosts
+    from rankscope_diagnose.inventory import names_of_hosts, names_of_pods
 
     names, real = names_in(folder), _observed(folder)
-    names.hosts |= names_of_hosts(real)
+    # A process in a pod gives that as its host. Pods keep their names, which tell whose job they are.
+    pods = names_of_pods(real)
+    names.hosts = {host for host in names.hosts | names_of_hosts(real) if host.partition(".")[0] not in pods}
     aliases = Aliases(users_key(), names)
     warnings = [f"left out: {problem}" for problem in pack(folder, out, aliases)]
     _write_table(aliases, aliases_file(out))

@@ -47,6 +47,10 @@ def names_of_hosts(observations: Observations) -> set[str]:
     return {name for name in names if name}
 
 
+def names_of_pods(observations: Observations) -> set[str]:
+    return {fact.origin.pod for fact in observations.facts if fact.origin.pod}
+
+
 def as_text(files: Sequence[FileContents]) -> str:
     lines = []
     for file in files:

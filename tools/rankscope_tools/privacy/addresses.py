@@ -18,7 +18,9 @@ _ADDRESS = re.compile(
             rf"(?P<label>(?:GUID|guid)[\"':= \t]{{1,40}}(?:0x)?)(?P<guid>{_HEX}{{4}}(?::?{_HEX}{{4}}){{3}})\b",
             # link/ether 0c:42:a1:17:12:34, and InfiniBand's 20 bytes
             rf"(?<![\w:])(?P<hardware>{_HEX}{{2}}(?:(?::{_HEX}{{2}}){{19}}|(?::{_HEX}{{2}}){{5}}))(?![\w:])",
-            rf"(?<![\w.])(?P<v6>{_HEX}{{4}}(?:(?::{_HEX}{{1,4}}){{7}}|(?::{_HEX}{{1,4}}){{0,6}}:(?::{_HEX}{{1,4}}){{1,6}}))"
+            # With a digit, unlike C++'s face::add.
+            r"(?<![\w.])(?=[a-fA-F:]{0,39}\d)"
+            rf"(?P<v6>{_HEX}{{4}}(?:(?::{_HEX}{{1,4}}){{7}}|(?::{_HEX}{{1,4}}){{0,6}}:(?::{_HEX}{{1,4}}){{1,6}}))"
             r"(?!\w|\.\d)",
             # A full stop may end the sentence.
             r"(?<![\d.])(?P<v4>\d{1,3}(?:\.\d{1,3}){3})(?!\d|\.\d)",

@@ -29,6 +29,7 @@ _HOST_LIST = r"(?:[\w.-]{1,80}\[\d[\d,-]*\])+[\w-]*"
 # Here node0 is a NUMA node: `NUMA node0 CPU(s)`, `/system/node/node1`, and numastat's header.
 _NUMA_HEADER = re.compile(r"\s+node0(?: +node\d+)*\s*")
 _LONGEST_NUMA_HEADER = 300
+_SHORTEST_TOLD_MID_WORD = 10  # in a torn line, a name can follow any character
 
 
 class Aliases:
@@ -48,10 +49,8 @@ class Aliases:
             self._give(host, f"host-{self._kind(host)}")
         self._given |= {domain: f"{key.letters(6, domain.lower())}.example" for domain in domains}
         self._numbered = {_shape(host) for host in hosts if re.search(r"\d\d", host)}
-        # Thousands of hosts have a few shapes, and `re` tries its choices one by one.
-        shapes = sorted({_shape(name) for name in self._given}, key=lambda shape: (-len(shape), shape))
-        any_name = "|".join(shapes) or "(?!)"
-        self._pattern = re.compile(rf"{_START}(?:(?P<list>{_HOST_LIST})|(?:{any_name})(?![A-Za-z\d]))")
+        long_names = _any_of(name for name in hosts if len(name) >= _SHORTEST_TOLD_MID_WORD)
+        self._pattern = re.compile(f"{_START}(?:(?P<list>{_HOST_LIST})|{_any_of(self._given)})|{long_names}")
 
     def rewrite(self, text: str) -> str:
         return self._addresses.rewrite(self._pattern.sub(self._replace, text))
@@ -93,6 +92,12 @@ class Aliases:
 def _telling(names: Iterable[str]) -> list[str]:
     whole = {name.removeprefix("START").removeprefix("COMPLETE") for name in names}
     return sorted(name for name in whole if _NAME.fullmatch(name) and name.lower() not in _COMMON_NAMES)
+
+
+def _any_of(names: Iterable[str]) -> str:
+    """By their shapes: thousands of hosts have only a few, and `re` tries its choices one by one."""
+    shapes = dict.fromkeys(_shape(name) for name in sorted(names, key=lambda name: (-len(name), name)))
+    return rf"(?:{'|'.join(shapes) or '(?!)'})(?![A-Za-z\d])"
 
 
 def _shape(name: str) -> str:
