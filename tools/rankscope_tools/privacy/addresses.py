@@ -4,6 +4,7 @@ import re
 from functools import cache
 from ipaddress import IPv4Address, IPv6Address
 
+from rankscope_bundle.compiled import Clues
 from rankscope_tools.privacy.key import Key
 
 _HEX = "[0-9a-fA-F]"
@@ -27,6 +28,8 @@ _ADDRESS = re.compile(
         )
     )
 )
+# One of these is in every line that holds an address, and they are found far faster.
+_CLUES = (r"\d\.\d{1,3}\.\d{1,3}\.\d", f"{_HEX}::{_HEX}", f"(?::{_HEX}{{1,4}}){{5}}", "GUID|guid", r"GID \d")
 # nvidia-cublas-cu12==12.4.5.8      fw_ver: 233.0.152.2      libcudnn.so.9.1.0.70
 _BEFORE_A_VERSION = re.compile(r"(?i)(?:version|firmware|fw[ _]?ver|\bfw)\W{0,40}$|(?:==|\.so\.|\bv|cu\d\d\W{1,40})$")
 # These say what kind of address it is, and not whose: nothing, loopback, netmasks, and Docker's own bridge.
@@ -40,11 +43,15 @@ class Addresses:
 
     def __init__(self, key: Key) -> None:
         self._key = key
+        self._clues = Clues(_CLUES)
         self._shuffled = cache(self._shuffle)
         self.given: dict[str, str] = {}
 
     def rewrite(self, text: str) -> str:
-        return _ADDRESS.sub(self._replace, text)
+        return "\n".join(
+            _ADDRESS.sub(self._replace, line) if self._clues.found_in(line.encode(errors="replace")) else line
+            for line in text.split("\n")
+        )
 
     def _replace(self, found: re.Match[str]) -> str:
         kind = found.lastgroup or ""

@@ -25,7 +25,7 @@ _DIGITS = re.compile(r"(\d+)")
 # A name may follow an escaped line end, a colour code, or the last word of a torn NCCL line.
 _START = r"(?:(?<![A-Za-z0-9])|(?<=\\[nt])|(?<=[\[\d]m)|(?<=START)|(?<=COMPLETE))"
 # gpu[01-03,07]      rack[1-2]-node[1-4]
-_HOST_LIST = r"(?:[\w.-]{1,80}\[\d[\d,-]*\])+[\w-]*"
+_HOST_LIST = r"(?=[A-Za-z])(?:[\w.-]{1,80}+\[\d[\d,-]*+\])+[\w-]*"
 # Here node0 is a NUMA node: `NUMA node0 CPU(s)`, `/system/node/node1`, and numastat's header.
 _NUMA_HEADER = re.compile(r"\s+node0(?: +node\d+)*\s*")
 _LONGEST_NUMA_HEADER = 300
@@ -50,7 +50,11 @@ class Aliases:
         self._given |= {domain: f"{key.letters(6, domain.lower())}.example" for domain in domains}
         self._numbered = {_shape(host) for host in hosts if re.search(r"\d\d", host)}
         long_names = _any_of(name for name in hosts if len(name) >= _SHORTEST_TOLD_MID_WORD)
-        self._pattern = re.compile(f"{_START}(?:(?P<list>{_HOST_LIST})|{_any_of(self._given)})|{long_names}")
+        # A pattern that begins with a set of characters passes quickly over all the others.
+        initials = re.escape("".join({name[0] for name in self._given}) or "_")
+        self._pattern = re.compile(
+            f"(?=[{initials}])(?:{_START}(?:(?P<list>{_HOST_LIST})|{_any_of(self._given)})|{long_names})"
+        )
 
     def rewrite(self, text: str) -> str:
         return self._addresses.rewrite(self._pattern.sub(self._replace, text))
