@@ -25,7 +25,7 @@ from rankscope_schemas.facts.job import (
 from rankscope_schemas.facts.kubernetes import ClusterEvent, PodStatus
 from rankscope_schemas.facts.layout import Cabling, CpuBinding, GpuTopology
 from rankscope_schemas.facts.load import LoadSeries
-from rankscope_schemas.facts.network import Gid, Port, PortCounter
+from rankscope_schemas.facts.network import Gid, Port, PortCounter, Probe
 from rankscope_schemas.facts.node import (
     AccessControl,
     Boot,
@@ -73,6 +73,7 @@ AnyFact = (
     | PodStatus
     | Port
     | PortCounter
+    | Probe
     | Process
     | Profile
     | RasReport

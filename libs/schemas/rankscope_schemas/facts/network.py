@@ -2,7 +2,7 @@
 
 from typing import Literal
 
-from rankscope_schemas.facts.base import Fact
+from rankscope_schemas.facts.base import Fact, Place
 from rankscope_schemas.facts.record import record
 
 PortState = Literal["active", "initializing", "down"]  # `initializing`: it has a link, but no subnet manager set it up
@@ -48,3 +48,25 @@ class Gid(PortFact):
     index: int
     address: str | None = None
     roce_version: int | None = None
+
+
+@record(kw_only=True)
+class ProbeFault:
+    """Of one host, or of the link between two. One that is `reachable` is slow."""
+
+    at: Place
+    hosts: tuple[str, ...]
+    reachable: bool
+    ratio: float | None = None  # of its time to a healthy one's
+    simulated: bool = False
+
+
+@record(kw_only=True)
+class Probe(Fact):
+    """One run of `rankscope probe`. The `sound` hosts kept up with others."""
+
+    kind: Literal["probe"] = "probe"
+    nodes: int
+    pairwise: bool = False
+    sound: tuple[str, ...] = ()
+    faults: tuple[ProbeFault, ...] = ()

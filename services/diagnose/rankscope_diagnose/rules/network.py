@@ -8,6 +8,7 @@ from rankscope_diagnose.model.waits import timed_out
 from rankscope_diagnose.rule import Suspect, Weight, rule
 from rankscope_diagnose.sources.connections import common_end, first_broken
 from rankscope_diagnose.sources.job_output import job_errors, nobody
+from rankscope_diagnose.sources.probes import silent_nodes
 from rankscope_report.words import counted
 from rankscope_schemas.causes import Cause
 from rankscope_schemas.facts.signs import Sign
@@ -17,6 +18,8 @@ from rankscope_schemas.report import Confidence
 @rule(Cause.NETWORK_UNREACHABLE)
 def ranks_cannot_reach_each_other(job: Job) -> Iterator[Suspect]:
     """TCP between ranks fails: no route, no such interface, a name that does not resolve, a loopback address.
+
+    A node that does not answer `rankscope probe` counts with low confidence, and only where no job's output is given.
 
     Not this when the peer had died, or the connection that failed was to some service outside the job.
     """
@@ -41,6 +44,7 @@ def ranks_cannot_reach_each_other(job: Job) -> Iterator[Suspect]:
         yield from job_errors(
             job, Sign.LOOPBACK_ADVERTISED, claim, weight=Weight.INDIRECT, confidence=medium, locate=nobody
         )
+    yield from silent_nodes(job)
 
 
 @rule(Cause.RENDEZVOUS_FAILURE)

@@ -12,6 +12,7 @@ from rankscope_diagnose.sources.connections import common_end
 from rankscope_diagnose.sources.job_output import job_errors, nobody
 from rankscope_diagnose.sources.link_events import kernel_link_events, port_errors
 from rankscope_diagnose.sources.port_snapshots import port_flaws
+from rankscope_diagnose.sources.probes import slow_links
 from rankscope_diagnose.sources.rdma_settings import bad_setting, first_transfer_failures
 from rankscope_schemas.causes import Cause
 from rankscope_schemas.facts.job import Error, Transport
@@ -24,7 +25,8 @@ def link_failed(job: Job) -> Iterator[Suspect]:
     """A port that the job uses went down, flaps, runs below its peers' rate, or counts symbol errors.
 
     NCCL's port errors, the kernel's link events and snapshots of the ports all count. A job uses the ports that NCCL
-    lists; with no such list, it is taken to use an RDMA port that is active on most other hosts.
+    lists; with no such list, it is taken to use an RDMA port that is active on most other hosts. A slow link that
+    `rankscope probe` finds between two nodes counts for a job that did not fail.
 
     Not this when the port is spare or down on every host, the job took steps after the event, or the job failed in a
     way that no link explains. One reading of a counter says nothing, since it holds history from before the job.
@@ -32,6 +34,7 @@ def link_failed(job: Job) -> Iterator[Suspect]:
     yield from port_errors(job)
     yield from kernel_link_events(job)
     yield from port_flaws(job)
+    yield from slow_links(job)
 
 
 @rule(Cause.RDMA_MISCONFIGURED)

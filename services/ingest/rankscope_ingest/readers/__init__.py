@@ -35,6 +35,7 @@ from rankscope_ingest.readers.ports.blocks import EthtoolStatistics, PortBlocks
 from rankscope_ingest.readers.ports.listings import PortListings
 from rankscope_ingest.readers.ports.node_exporter import NodeExporter
 from rankscope_ingest.readers.ports.sysfs import SysfsListing, SysfsTree
+from rankscope_ingest.readers.probe import ProbeJson
 from rankscope_ingest.readers.simulated import SimulatorMark
 from rankscope_ingest.readers.slurm import SlurmReader
 from rankscope_ingest.readers.steps import StepReader
@@ -82,6 +83,7 @@ READERS: tuple[type[Reader], ...] = (
     EthtoolStatistics,
     SysfsListing,
     NodeExporter,
+    ProbeJson,
     Sacct,
     Scontrol,
     Slurmctld,

@@ -14,6 +14,7 @@ from rankscope_diagnose.rule import Suspect, Weight, rule
 from rankscope_diagnose.sources.benchmarks import slow_hosts
 from rankscope_diagnose.sources.job_output import job_errors
 from rankscope_diagnose.sources.lateness import late_ranks
+from rankscope_diagnose.sources.probes import slow_nodes
 from rankscope_diagnose.sources.unevenness import moving, slow_at_times, slow_majority, uneven_stages
 from rankscope_report.words import counted, numbered
 from rankscope_schemas.causes import Cause
@@ -37,7 +38,8 @@ def rank_is_slower(job: Job) -> Iterator[Suspect]:
 
     It takes each rank's own compute time, from profiler traces or from a framework's timers, and then the time that its
     GPU waits for the host. Without those it takes the rank that is last into its collectives and waits in none, a host
-    that is slow in every benchmark it joins, or the word of the framework's own straggler detector.
+    that is slow in every benchmark it joins, or the word of the framework's own straggler detector or of
+    `rankscope probe`.
 
     Not this when a whole pipeline stage is slower, the slowness moves from rank to rank, the rank is only late because
     it waited for another, or a throttled GPU or a bad link explains it.
@@ -59,6 +61,7 @@ def rank_is_slower(job: Job) -> Iterator[Suspect]:
         yield from late_ranks(job)
     yield from slow_hosts(job)
     yield from _by_detectors(job)
+    yield from slow_nodes(job)
     yield from job_errors(job, Sign.TOO_SLOW, "a straggler check found {who} too slow, and ended it")
 
 
