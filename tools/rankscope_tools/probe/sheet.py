@@ -12,7 +12,7 @@ _WORST_FIRST = ("straggler", "unreachable", "ok")
 def probe_sheet(result: ProbeResult) -> Sheet:
     nodes = sorted(result.nodes, key=lambda node: _WORST_FIRST.index(node.status))
     faulty, sound = [node for node in nodes if node.status != "ok"], [node for node in nodes if node.status == "ok"]
-    notes = [fault.summary for fault in (*faulty, *result.links)]
+    notes = [node.summary for node in faulty] + [link.summary for link in result.links]
     if len(notes) > _MOST_FAULTS_TOLD:
         notes[_MOST_FAULTS_TOLD:] = [f"And {len(notes) - _MOST_FAULTS_TOLD:,} more; --format json has them all."]
     if len(sound) > _MOST_SOUND_ROWS:
