@@ -24,13 +24,14 @@ _PATH = f"{os.environ.get('PATH', '')}:/usr/sbin:/sbin"
 _UNSHARE = ("unshare", "--net", "--uts", "--mount", "--pid", "--mount-proc", "--kill-child")
 _UNFINISHED = ("PENDING", "CONFIGURING", "RUNNING", "COMPLETING")
 
-# Each node has its own host name. All share loopback, and every name resolves to it.
+# Each node has its own host name. All share loopback, and each name resolves to an address there.
 _START = """
 set -e
 ip link set lo up
 ip address add 192.0.2.1/32 dev lo # with only 127.0.0.1, Slurm's getaddrinfo fails
 hostname localhost
-echo "127.0.0.1 localhost $*" > hosts
+echo "127.0.0.1 localhost" > hosts
+for node; do echo "127.0.1.$((++count)) $node" >> hosts; done
 mount --bind hosts /etc/hosts
 mkdir state "$@"
 mungekey --create --keyfile key

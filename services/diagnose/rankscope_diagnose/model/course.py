@@ -4,6 +4,7 @@ from collections import defaultdict
 from math import inf, isfinite
 
 from rankscope_diagnose.model.accounting import Accounting
+from rankscope_diagnose.model.collected import Collected
 from rankscope_diagnose.model.facts import Facts, from_job
 from rankscope_diagnose.model.timeline import SKEW_S, Timeline
 from rankscope_schemas.facts.base import Fact, Place
@@ -21,7 +22,7 @@ _PAUSES_IN_STEPS = 20
 
 
 class Course:
-    def __init__(self, facts: Facts, timeline: Timeline, accounting: Accounting) -> None:
+    def __init__(self, facts: Facts, timeline: Timeline, accounting: Accounting, collected: Collected) -> None:
         self._timeline = timeline
         self.steps = facts.of(Steps)
         self._steps_in: dict[str, list[Steps]] = defaultdict(list)
@@ -35,9 +36,10 @@ class Course:
         self._worked_at_s = timeline.span(self.last_progress).earliest if self.last_progress else None
         self.finish = _finish(facts)
 
-        self.exits = _failed_exits(facts.of(Exit))
+        self.exits = _most_telling_exits(facts.of(Exit), collected)
         self._launcher_saw_failure = bool(self.exits) or any(_failed(pod) for pod in facts.of(PodStatus))
-        self.errors = [error for error in facts.of(Error) if not self.got_over(error)]
+        errors = (error for error in facts.of(Error) if not collected.is_tools_complaint(error))
+        self.errors = [error for error in errors if not self.got_over(error)]
         self.timeouts = [timeout for timeout in facts.of(CollectiveTimeout) if not self.got_over(timeout)]
         self.missing = [missing for missing in facts.of(MissingRanks) if not self.got_over(missing)]
 
@@ -46,7 +48,7 @@ class Course:
         troubles += [pod for pod in facts.of(PodStatus) if _failed(pod) and not self.finish]
         troubles += filter(None, [accounting.failure])
         # A batch script can hide its program's failure, so Slurm's word for success never outranks the logs.
-        self.finish = self.finish or (None if troubles else accounting.finish)
+        self.finish = self.finish or (None if troubles else accounting.finish or collected.finish)
         self.troubles = troubles
         self.failed = bool(troubles)
         self.has_job_output = bool(facts.own)
@@ -127,6 +129,14 @@ def _finish(facts: Facts) -> Place | None:
     if pods and all(pod.state == "succeeded" for pod in pods):
         places.append(pods[0].at)
     return places[0] if places else None
+
+
+def _most_telling_exits(exits: list[Exit], collected: Collected) -> list[Exit]:
+    """A command's own exit says less than its word on its workers, and more than srun's word on `collect`."""
+    logged = _failed_exits([end for end in exits if not collected.wrote(end)])
+    commands = _failed_exits([end for end in exits if collected.wrote(end)])
+    is_of_collect = all(end.launcher == "srun" and not collected.holding(end.at.file) for end in logged)
+    return commands if commands and is_of_collect else logged
 
 
 def _failed_exits(exits: list[Exit]) -> list[Exit]:

@@ -1,10 +1,11 @@
 """Hosts and pods: one name for each, and which of them a line came from."""
 
 import re
-from collections import defaultdict
+from collections import Counter, defaultdict
 from functools import lru_cache
 
 from rankscope_diagnose.model import paths
+from rankscope_diagnose.model.collected import Collected
 from rankscope_diagnose.model.facts import Facts, from_job
 from rankscope_schemas.facts.base import Fact
 from rankscope_schemas.facts.job import Exit, Member, Process
@@ -47,6 +48,13 @@ class Hosts:
         self._in_path: dict[str, str | None] = {}
         self._stated: dict[str | tuple[Stream, bool], str | None] = {}
         self._glued = _glued_names(facts)
+        self.collected = Collected(facts)
+        # Slurm's name for a node need not be the one that its processes print, which several nodes can even share.
+        printed = {(_key(its.settings.get("hostname", its.host)), its.host) for its in self.collected.all}
+        self._shared = {name for name, count in Counter(name for name, _ in printed).items() if count > 1}
+        self._shared |= {"localhost"} if printed else set()
+        self._names |= {_key(host): host for _, host in printed}
+        self._nodes = {name: host for name, host in printed if name not in self._shared}
         for record in facts.of(SlurmRecord):
             for name in record.hosts:
                 self._names.setdefault(_key(name), name)
@@ -62,7 +70,7 @@ class Hosts:
     def canonical(self, name: str) -> str:
         """In Kubernetes a process gives its pod's name as its host's; this gives the node."""
         name = self._glued.get(name, name)
-        name = self._pods.get(_key(name)) or name
+        name = self._pods.get(_key(name)) or self._nodes.get(_key(name)) or name
         return self._names.get(_key(name), name)
 
     def by_address(self, peer: str) -> str | None:
@@ -74,6 +82,8 @@ class Hosts:
 
     def stated(self, fact: Fact) -> str | None:
         """The host that the line, its launcher's label or its file's path gives."""
+        if self._shared and _key(fact.origin.host or "") in self._shared and (host := self._collected_on(fact)):
+            return host
         key = fact.origin.host or (stream_of(fact), from_job(fact))
         try:
             return self._stated[key]
@@ -86,6 +96,8 @@ class Hosts:
             name = self.sole_printer(fact)
         if not name and fact.origin.label and fact.origin.label != "localhost":
             name = self.by_address(fact.origin.label) or fact.origin.label
+        if not name and self.collected.holding(fact.at.file):
+            return self._collected_on(fact)
         if not name and (name := self._named_in_path(fact.at.file)) and self._pods.get(name, name) is None:
             return None  # the file is named for a pod whose node is unknown
         if not name and len(self._printed_by.get(stream_of(fact), ())) == 0:
@@ -102,6 +114,12 @@ class Hosts:
             return fact.origin.pod
         names = (fact.origin.host, self._named_in_path(fact.at.file) if from_job(fact) else None)
         return next((_key(name) for name in names if name and _key(name) in self._pods), None)
+
+    def _collected_on(self, fact: Fact) -> str | None:
+        file, collection = fact.at.file, self.collected.holding(fact.at.file)
+        printers = set(map(self.canonical, self._printed_by.get(stream_of(fact), set()) - self._shared))
+        is_of_many = self.collected.may_be_any_hosts(file) or len(printers) > 1
+        return self.canonical(collection.host) if collection and not is_of_many else None
 
     def _is_known(self, name: str) -> bool:
         return _key(name) in self._names or _key(name) in self._pods

@@ -16,9 +16,9 @@ from rankscope_diagnose.model.roster import Roster
 from rankscope_diagnose.model.rotation import Rotation
 from rankscope_diagnose.model.timeline import LARGEST_ZONE_GAP_S, Timeline
 from rankscope_schemas.facts import AnyFact
-from rankscope_schemas.facts.base import Clock, Fact
+from rankscope_schemas.facts.base import Clock, Fact, Place
 from rankscope_schemas.facts.job import Error, Setting
-from rankscope_schemas.facts.node import GpuId
+from rankscope_schemas.facts.node import GpuId, NodeEvent, Xid
 from rankscope_schemas.facts.signs import Sign
 from rankscope_schemas.report import Culprit
 
@@ -26,6 +26,9 @@ from rankscope_schemas.report import Culprit
 _SLACK_S = 120
 # How far to look back where the logs show no step: PyTorch's longest default timeout, 30 minutes.
 _LOOK_BACK_S = 1800
+# dmesg works its dates out from a clock that nothing corrects, and that is minutes off after some months.
+_KERNEL_DRIFT_S = 900
+_STAMP_S = 2  # stamps are cut to whole seconds
 
 
 class Timing(Enum):
@@ -51,7 +54,7 @@ class Job:
         self.gpus = Gpus(self.facts, self.hosts)
         self.accounting = Accounting(self.facts, files, self.hosts, self.timeline)
         self.roster = Roster(self.facts, self.hosts, self.gpus, self.accounting.hosts)
-        self.course = Course(self.facts, self.timeline, self.accounting)
+        self.course = Course(self.facts, self.timeline, self.accounting, self.hosts.collected)
         self.snapshots = Snapshots(self.facts, self.hosts, self.roster, self.course, self.timeline, was_restarted)
         self._own_hosts = set(self.roster.hosts)
         self._has_node_evidence = any(map(self.hosts.has_node_evidence, self._own_hosts))
@@ -92,8 +95,10 @@ class Job:
         return self._has_node_evidence or _alike(host, self.roster.hosts[0])
 
     def timing(self, fact: Fact) -> Timing:
-        """By the job's logs, within the start and the end that its scheduler gives."""
+        """By the job's logs, within the start and the end that its scheduler or `collect` gives."""
         timing, accounting = self._timing_by_logs(fact), self.accounting
+        if isinstance(fact, Xid | NodeEvent):
+            timing = self._timing_by_command(fact, timing)
         began, ended = self.timeline.seconds(fact.at), self.timeline.seconds(fact.end)
         if began is None or ended is None or timing not in (Timing.DURING, Timing.UNKNOWN):
             return timing
@@ -109,6 +114,29 @@ class Job:
             self.timeline.utc_offset_s is not None or not fact.at.time or fact.at.time.clock is not Clock.ZONED
         )
         return is_comparable and self.timing(fact) in (Timing.BEFORE, Timing.AFTER)
+
+    def _timing_by_command(self, report: Fact, by_logs: Timing) -> Timing:
+        """`collect` reads the kernel's log as the command starts, and keeps apart the lines that came after."""
+        file, seconds = report.at.file, self.timeline.seconds
+        collection = self.hosts.collected.holding(file)
+        if not collection or not collection.is_from_tool(file) or not (started := collection.moment("started")):
+            return by_logs
+        is_new, reported_s = file.endswith("-after.txt"), seconds(report.end)
+        earliest_s = (seconds(started) or 0) - (_KERNEL_DRIFT_S if is_new else _STAMP_S)
+        if file.endswith("-before.txt") or (reported_s is not None and reported_s < earliest_s):
+            return Timing.BEFORE
+        if by_logs is Timing.SURVIVED or (reported_s is None and not is_new):
+            return by_logs
+        if self.course.finish and not self.course.failed:
+            return Timing.SURVIVED
+        if by_logs is Timing.DURING or (by_logs is Timing.AFTER and self._logs_share_clock(started)):
+            return by_logs
+        ended_s = (ended := collection.moment("ended")) and seconds(ended)
+        return Timing.SURVIVED if reported_s and ended_s and reported_s < ended_s - _LOOK_BACK_S else Timing.DURING
+
+    def _logs_share_clock(self, started: Place) -> bool:
+        """A container may log in another zone than its host."""
+        return -_SLACK_S < (self.course.first_seen_s or 0) - (self.timeline.seconds(started) or 0) < _LOOK_BACK_S
 
     def _timing_by_logs(self, fact: Fact) -> Timing:
         course = self.course

@@ -12,7 +12,7 @@ from rankscope_diagnose.sources.node_logs import hardware_xids, is_troubled
 from rankscope_diagnose.sources.telemetry import is_jobs_gpu, peak, readings
 from rankscope_schemas.causes import Cause
 from rankscope_schemas.facts.base import Fact, Place
-from rankscope_schemas.facts.node import Gauge, GpuFault, GpuProblem
+from rankscope_schemas.facts.node import Gauge, GpuFault, GpuProblem, GpuSeries
 from rankscope_schemas.report import Confidence, Culprit
 
 
@@ -95,9 +95,19 @@ def _dismissal(job: Job, state: State) -> str | None:
         return "The job went on after it."
     if job.timing(state.fact) is Timing.BEFORE:
         return "That was before the job."
+    if state.gravity is Gravity.HISTORY and _stood_still(job, state.fact):
+        return "The count did not rise while the job ran."
     if state.gravity is Gravity.HISTORY and not is_troubled(job, state.gpu):
         return "The count may be older than the job."
     return None
+
+
+def _stood_still(job: Job, counter: Fact) -> bool:
+    """`collect` takes its first reading as the command starts."""
+    collection = job.hosts.collected.holding(counter.at.file)
+    if not (collection and collection.has_command and isinstance(counter, GpuSeries)):
+        return False
+    return counter.count > 1 and counter.low == counter.high
 
 
 def _standing(job: Job, state: State) -> tuple[Weight, Confidence]:

@@ -1,0 +1,84 @@
+"""What the manifests of `rankscope collect` say: whose each folder is, and when and how the command ran there."""
+
+from dataclasses import dataclass, field
+from datetime import datetime
+
+from rankscope_diagnose.model.facts import Facts
+from rankscope_schemas.facts.base import Clock, Fact, Place, Stamp
+from rankscope_schemas.facts.job import Error, Exit, Setting
+from rankscope_schemas.facts.node import Boot
+
+_MANIFEST = "manifest.json"
+_COMMANDS_OWN = "job/"  # its output, dumps and stacks; the other files are the output of tools
+
+
+@dataclass(slots=True)
+class Collection:
+    """One host's folder."""
+
+    folder: str
+    host: str
+    settings: dict[str, str] = field(default_factory=dict)
+    exit: Exit | None = None
+
+    @property
+    def has_command(self) -> bool:
+        return "command_started" in self.settings
+
+    def moment(self, name: str) -> Place | None:
+        """`started` or `ended`, as a place that a timeline can read."""
+        try:
+            time = datetime.fromisoformat(self.settings.get(f"command_{name}", ""))
+        except ValueError:
+            return None
+        offset_s = int(offset.total_seconds()) if (offset := time.utcoffset()) else 0
+        return Place("", None, "", Stamp(time.timestamp() + offset_s, Clock.ZONED, offset_s))
+
+    def is_from_tool(self, file: str) -> bool:
+        return "/" not in (name := file.removeprefix(self.folder)) and name != _MANIFEST
+
+
+class Collected:
+    def __init__(self, facts: Facts) -> None:
+        self._by_folder: dict[str, Collection] = {}
+        for boot in facts.of(Boot):
+            if boot.origin.host and boot.at.file.rpartition("/")[2] == _MANIFEST:
+                its = Collection(boot.at.file.removesuffix(_MANIFEST), boot.origin.host)
+                self._by_folder[its.folder] = its
+                for fact in facts.by_file[boot.at.file]:
+                    if isinstance(fact, Setting):
+                        its.settings[fact.name] = fact.value
+                    elif isinstance(fact, Exit):
+                        its.exit = fact
+        self.all = list(self._by_folder.values())
+
+    def holding(self, file: str) -> Collection | None:
+        if not self._by_folder:
+            return None
+        folder = file[: file.rfind("/") + 1]
+        # The command's own files are at most two folders deep.
+        outer = folder[: folder.rfind(f"/{_COMMANDS_OWN}") + 1]
+        is_commands = folder.startswith(outer + _COMMANDS_OWN)
+        return self._by_folder.get(folder) or (self._by_folder.get(outer) if is_commands else None)
+
+    def may_be_any_hosts(self, file: str) -> bool:
+        """Under `collect -- srun ...`, one host's folder holds the output of all."""
+        its = self.holding(file)
+        return bool(its and its.settings.get("command_spans_hosts") == "true" and not its.is_from_tool(file))
+
+    def wrote(self, fact: Fact) -> bool:
+        """Whether the fact is a manifest's."""
+        return fact.at.file.removesuffix(_MANIFEST) in self._by_folder
+
+    def is_tools_complaint(self, error: Error) -> bool:
+        """`nvidia-smi` on a host with no driver prints what a job would. It is no error of a command that worked."""
+        its = self.holding(error.at.file)
+        return bool(its and its.is_from_tool(error.at.file) and its.exit and its.exit.code == 0)
+
+    @property
+    def finish(self) -> Place | None:
+        """Only if the command ended well, and by itself, on every host that it ran on."""
+        commands = [its for its in self.all if its.has_command]
+        expected = (int(count) for its in commands if (count := its.settings.get("command_hosts", "")).isdecimal())
+        clean = [its.exit for its in commands if its.exit and its.exit.code == 0 and not its.exit.stopped]
+        return clean[0].at if clean and len(clean) >= max([len(commands), *expected]) else None
