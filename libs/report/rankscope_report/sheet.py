@@ -1,19 +1,16 @@
 """A headline, a paragraph and some tables, as text or Markdown. Names from users and logs stay text in both."""
 
-import shutil
-import textwrap
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
 from rich.cells import cell_len, set_cell_size
 
-from rankscope_report.documents import escape_markdown
-from rankscope_report.words import printable
+from rankscope_report.markdown import escape_markdown, markdown_line
+from rankscope_report.words import printable, wrapped
 
 Row = Sequence[str | None]
 
 _WIDEST_CELL = 40
-_WIDEST_PROSE = 110
 
 
 @dataclass(frozen=True)
@@ -32,15 +29,15 @@ class Sheet:
     notes: Sequence[str] = ()
 
     def as_text(self) -> str:
-        blocks = [f"{printable(self.headline)}\n{_wrapped(self.summary, '  ')}"]
+        blocks = [f"{printable(self.headline)}\n{wrapped(self.summary, '  ')}"]
         blocks += ("\n".join(f"  {line}" for line in aligned(table)) for table in self.tables if table.rows)
-        blocks.append("\n".join(_wrapped(note, "  - ") for note in self.notes))
+        blocks.append("\n".join(wrapped(note, "  - ") for note in self.notes))
         return "\n\n".join(filter(None, blocks))
 
     def as_markdown(self) -> str:
-        blocks = [f"# {escape_markdown(self.headline)}", escape_markdown(self.summary)]
+        blocks = [f"# {escape_markdown(self.headline)}", markdown_line(self.summary)]
         blocks += ("\n".join(_markdown_rows(table)) for table in self.tables if table.rows)
-        blocks.append("\n".join(f"- {escape_markdown(note)}" for note in self.notes))
+        blocks.append("\n".join(f"- {markdown_line(note)}" for note in self.notes))
         return "\n\n".join(filter(None, blocks))
 
 
@@ -55,12 +52,6 @@ def aligned(table: Table) -> Iterator[str]:
 
 def _fitted(cell: str, width: int) -> str:
     return set_cell_size(cell, width) if cell_len(cell) <= width else set_cell_size(cell, width - 1) + "\u2026"
-
-
-def _wrapped(text: str, first: str) -> str:
-    width = min(shutil.get_terminal_size((_WIDEST_PROSE, 0)).columns, _WIDEST_PROSE)
-    wrapper = textwrap.TextWrapper(width, first, " " * len(first), break_long_words=False, break_on_hyphens=False)
-    return wrapper.fill(printable(text))
 
 
 def _markdown_rows(table: Table) -> Iterator[str]:

@@ -1,17 +1,27 @@
 """Small pieces of English, for sentences that stay short at any job size."""
 
 import re
+import shutil
+import textwrap
 from collections.abc import Iterable, Sequence
 
 from rankscope_catalog.metrics import METRICS
 from rankscope_schemas.report import Culprit
 
-_CONTROL = re.compile(r"[\x00-\x08\x0a-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069]")
+_CONTROL = re.compile(r"[\x00-\x08\x0a-\x1f\x7f-\x9f\u2028-\u202e\u2066-\u2069]")
+_WIDEST_PROSE = 110
 
 
 def printable(text: str) -> str:
     """Text from logs must not move a terminal's cursor."""
     return _CONTROL.sub("\ufffd", text).replace("\t", " ")
+
+
+def wrapped(text: str, first: str) -> str:
+    """A paragraph for a terminal. `first` opens its first line, and the others are indented as far."""
+    width = min(shutil.get_terminal_size((_WIDEST_PROSE, 0)).columns, _WIDEST_PROSE)
+    wrapper = textwrap.TextWrapper(width, first, " " * len(first), break_long_words=False, break_on_hyphens=False)
+    return wrapper.fill(printable(text))
 
 
 def counted(count: int, noun: str) -> str:
