@@ -4,6 +4,7 @@ import json
 import shutil
 import subprocess
 import sys
+from pathlib import Path
 
 import pytest
 
@@ -43,12 +44,26 @@ def test_a_healthy_command_on_a_host_with_a_past_raises_no_alarm(node, is_busy):
     assert bundle.states("nvidia-smi -q") == ["ran", "ran"]
 
 
-def test_a_tools_own_complaint_is_no_failure_of_the_command(node):
+def test_a_tools_complaint_counts_only_for_a_command_that_failed(node):
     node.install("nvidia-smi", "echo 'Failed to initialize NVML: Driver/library version mismatch'; exit 18")
     bundle = node.collect("--", "true")
     assert bundle.report().verdict.cause == "healthy"
     failed = next(item for item in bundle.manifest()["items"] if item["name"] == "nvidia-smi -L")
     assert (failed["state"], "version mismatch" in failed["reason"]) == ("failed", True)
+    assert node.collect("--", "false", code=1).report().verdict.cause == "version_mismatch"
+
+
+@pytest.mark.parametrize(
+    "complaint",
+    [
+        "Failed to initialize NVML: Driver/library version mismatch",
+        "NVIDIA-SMI has failed because it couldn't communicate with the NVIDIA driver.",
+        "No devices were found",
+    ],
+)
+def test_a_tools_complaint_does_not_outrank_the_commands_own_error(node, complaint):
+    node.install("nvidia-smi", f'echo "{complaint}"; exit 9')
+    assert "KeyError" in node.collect("--", sys.executable, "-c", "{}['label']", code=1).report().verdict.summary
 
 
 def test_faults_from_just_before_the_command_are_not_blamed(node):
@@ -70,6 +85,19 @@ def test_a_counter_that_rose_is_blamed(node):
     script = f"{FIRST_READING}; echo 3 > new; mv new ecc; {CUDA_ERROR}"
     verdict = node.collect("--", "sh", "-c", script, code=1).report().verdict
     assert (verdict.cause, verdict.culprits[0].host, verdict.culprits[0].gpu) == ("gpu_memory_error", "maple", 1)
+
+
+@pytest.mark.parametrize(("after", "cause"), [(9000, "healthy"), (19000, "link_failure")])
+def test_a_ports_errors_count_only_by_their_rise(node, after, cause):
+    if not (device := min(Path("/sys/class/net").glob("*/device"), default=None)):
+        pytest.skip("needs a physical network interface")
+    node.install("rdma", f"echo 'link mlx5_0/1 state ACTIVE physical_state LINK_UP netdev {device.parent.name}'")
+    (node.folder / "errors").write_text("9000")
+    listing = 'echo "NIC statistics:"; echo "     rx_crc_errors_phy: $(cat errors)"'
+    node.install("ethtool", f'[ "$*" = "-S {device.parent.name}" ] || exit 1; {listing}')
+    script = f"{until(f'grep -q 9000 {STAGED}/ethtool-counters.txt')}; echo {after} > errors"
+    script += "; echo 'maple:41:41 [0] NCCL INFO NET/IB : Using [0]mlx5_0:1/RoCE [RO]; OOB eth0:10.0.0.1<0>'"
+    assert node.collect("--", "sh", "-c", script).report().verdict.cause == cause
 
 
 def test_a_stuck_program_holds_up_neither_the_command_nor_a_cancelled_bundle(node):
@@ -198,3 +226,15 @@ def test_a_launchers_host_is_not_blamed_for_what_other_hosts_print(tmp_path):
     output = "[rank12]: torch.OutOfMemoryError: CUDA out of memory. Tried to allocate 2.00 GiB.\n"
     write_host(tmp_path, "login1", output=output, spans_hosts=True, exit_code=1)
     assert [(its.rank, its.host) for its in rankscope.diagnose(tmp_path).verdict.culprits] == [(12, None)]
+
+
+def test_a_stack_gives_its_rank_a_host(tmp_path):
+    frames = {"maple": "all_reduce (torch/distributed/distributed_c10d.py:2806)", "birch": "load_batch (train.py:3)"}
+    for rank, (host, frame) in enumerate(frames.items()):
+        write_host(tmp_path, host, interrupted_by="SIGTERM", signal=15)
+        (tmp_path / host / "job" / "stacks").mkdir()
+        (tmp_path / host / "job" / "stacks" / f"rank{rank}.txt").write_text(
+            "Process 4411: python train.py\nPython v3.11.7 (/usr/bin/python3.11)\n\n"
+            f'Thread 4411 (idle): "MainThread"\n    {frame}\n    <module> (train.py:9)\n'
+        )
+    assert [(its.rank, its.host) for its in rankscope.diagnose(tmp_path).verdict.culprits] == [(1, "birch")]

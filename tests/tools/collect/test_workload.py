@@ -68,7 +68,9 @@ def test_a_terminal_stays_one_and_descriptors_stay_open(node):
 
 @pytest.mark.parametrize("leaves_group", [False, True])
 def test_each_signal_arrives_once_however_it_is_sent(node, leaves_group):
-    with node.running("--", sys.executable, "-c", COUNTER, *["apart"] * leaves_group) as collect:
+    command = [sys.executable, "-c", COUNTER, *["apart"] * leaves_group]
+    # A shell that runs the tests in the background has them ignore SIGINT.
+    with node.running("--", *command, preexec_fn=lambda: signal.signal(signal.SIGINT, signal.SIG_DFL)) as collect:
         eventually(lambda: "ready" in node.seen())
         os.kill(collect.pid, signal.SIGUSR1)
         eventually(lambda: "SIGUSR1" in node.seen())

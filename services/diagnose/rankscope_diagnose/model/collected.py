@@ -7,9 +7,12 @@ from rankscope_diagnose.model.facts import Facts
 from rankscope_schemas.facts.base import Clock, Fact, Place, Stamp
 from rankscope_schemas.facts.job import Error, Exit, Setting
 from rankscope_schemas.facts.node import Boot
+from rankscope_schemas.facts.signs import Sign
 
 _MANIFEST = "manifest.json"
 _COMMANDS_OWN = "job/"  # its output, dumps and stacks; the other files are the output of tools
+# How a job fails for want of a working driver, here or on a peer.
+_NO_REASON = (Sign.NO_DEVICE, Sign.GPU_CALL_FAILED, Sign.COMMUNICATION_FAILED, Sign.PEER_GONE, Sign.CHILD_FAILED)
 
 
 @dataclass(slots=True)
@@ -24,6 +27,10 @@ class Collection:
     @property
     def has_command(self) -> bool:
         return "command_started" in self.settings
+
+    @property
+    def has_failed(self) -> bool:
+        return bool(self.exit and self.exit.code and not self.exit.stopped)
 
     def moment(self, name: str) -> Place | None:
         """`started` or `ended`, as a place that a timeline can read."""
@@ -70,10 +77,17 @@ class Collected:
         """Whether the fact is a manifest's."""
         return fact.at.file.removesuffix(_MANIFEST) in self._by_folder
 
-    def is_tools_complaint(self, error: Error) -> bool:
-        """`nvidia-smi` on a host with no driver prints what a job would. It is no error of a command that worked."""
-        its = self.holding(error.at.file)
-        return bool(its and its.is_from_tool(error.at.file) and its.exit and its.exit.code == 0)
+    def without_idle_complaints(self, errors: list[Error]) -> list[Error]:
+        """nvidia-smi on a broken driver prints what a job would. It counts only for a failure with no other reason."""
+        of_tools = {
+            id(error): its
+            for error in (errors if self.all else ())
+            if (its := self.holding(error.at.file)) and its.has_command and its.is_from_tool(error.at.file)
+        }
+        if not of_tools:
+            return errors
+        has_reason = any(e.raised and e.sign not in _NO_REASON and id(e) not in of_tools for e in errors)
+        return [e for e in errors if id(e) not in of_tools or (of_tools[id(e)].has_failed and not has_reason)]
 
     @property
     def finish(self) -> Place | None:

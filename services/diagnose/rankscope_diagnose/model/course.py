@@ -38,7 +38,7 @@ class Course:
 
         self.exits = _most_telling_exits(facts.of(Exit), collected)
         self._launcher_saw_failure = bool(self.exits) or any(_failed(pod) for pod in facts.of(PodStatus))
-        errors = (error for error in facts.of(Error) if not collected.is_tools_complaint(error))
+        errors = collected.without_idle_complaints(facts.of(Error))
         self.errors = [error for error in errors if not self.got_over(error)]
         self.timeouts = [timeout for timeout in facts.of(CollectiveTimeout) if not self.got_over(timeout)]
         self.missing = [missing for missing in facts.of(MissingRanks) if not self.got_over(missing)]

@@ -88,6 +88,8 @@ class Snapshots:
                 latest[in_ras[0]] = stack
             elif rank is not None or (is_one_node and (rank := origin.local_rank) is not None):
                 latest[rank] = stack
+                if self._hosts.collected.holding(stack.at.file):
+                    self._roster.adopt(rank, stack.at, host)
             else:
                 latest[Stranger(_name_of(stack), host)] = stack
         return latest
