@@ -86,3 +86,19 @@ install_server() {
     say "Could not install $1. The tests that need it will be skipped, or fail if CI is set."
   fi
 }
+
+# The tests of the node tools and of launch use these. Slurm needs namespaces, and so root.
+install_schedulers() {
+  if [ "$(id -u)" = 0 ] && ! (PATH=$PATH:/usr/sbin && command -v slurmd && command -v ib_write_bw && command -v ip) >/dev/null; then
+    if apt_install slurmctld slurmd slurm-client munge iproute2 perftest sysstat; then
+      systemctl disable --now slurmctld slurmd munge >/dev/null 2>&1 || true
+    else
+      say "Could not install Slurm. The tests that need it will be skipped, or fail if CI is set."
+    fi
+  fi
+  if command -v kube-apiserver >/dev/null || [ -x .venv/kubernetes/bin/kube-apiserver ]; then return; fi
+  command -v micromamba >/dev/null || return 0
+  say "Installing a Kubernetes API server with micromamba"
+  micromamba create --yes --quiet --prefix "$PWD/.venv/kubernetes" --override-channels --channel conda-forge \
+    kubernetes-server=1.34 etcd >&2 || say "Could not install it. The tests that need it will be skipped, or fail if CI is set."
+}
