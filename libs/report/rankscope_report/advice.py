@@ -53,11 +53,11 @@ def council_text(report: Report) -> str:
 def playbook_markdown(report: Report) -> str:
     retry = retry_line(report.retry)
     answer = [f"**Retry?** {escape_markdown(retry)}"] if retry else []
-    return "\n\n".join([*_headline_markdown(report), *answer, *playbook_section(report)])
+    return "\n\n".join([*headline_markdown(report), *answer, *playbook_section(report)])
 
 
 def council_markdown(report: Report) -> str:
-    return "\n\n".join([*_headline_markdown(report), *council_section(report)])
+    return "\n\n".join([*headline_markdown(report), *council_section(report)])
 
 
 def playbook_section(report: Report) -> Iterator[str]:
@@ -83,6 +83,6 @@ def _headline_text(report: Report) -> str:
     return f"{verdict.cause}: {CAUSES[verdict.cause].title}\n{wrapped(verdict.summary, '  ')}"
 
 
-def _headline_markdown(report: Report) -> list[str]:
+def headline_markdown(report: Report) -> list[str]:
     verdict = report.verdict
     return [f"# `{verdict.cause}`: {CAUSES[verdict.cause].title}", markdown_line(verdict.summary)]

@@ -5,8 +5,9 @@ from dataclasses import dataclass
 from rankscope_catalog.causes import CAUSES
 from rankscope_report.figures import Part, figures, health_line, step_parts
 from rankscope_report.words import counted, describe_culprits, listing
-from rankscope_schemas.report import Evidence, Finding, Report, Role
+from rankscope_schemas.report import Assessment, Evidence, Finding, Report, Role
 
+RULED_OUT = "Not the cause"
 _MOST_FINDINGS = 6
 _MOST_FAILED = 5
 
@@ -33,12 +34,12 @@ def outline(report: Report) -> Outline:
         "culprit": describe_culprits(verdict.culprits),
         "confidence": verdict.confidence.value,
         "job": ", ".join(filter(None, [f"Slurm {job.job_id}" if job.job_id else "", *size])),
-        "simulated": "no job ran; these figures are a model's" if job.simulated else "",
+        "simulated": _what_was_simulated(report),
         "last step": "" if job.last_step is None else f"{job.last_step:,}",
         "checkpoint": job.last_checkpoint or "",
         "health": "" if failed else health_line(report.health),
     }
-    headings = {Role.CONTRIBUTING: "Also found", Role.SYMPTOM: "What followed", Role.UNRELATED: "Not the cause"}
+    headings = {Role.CONTRIBUTING: "Also found", Role.SYMPTOM: "What followed", Role.UNRELATED: RULED_OUT}
     by_role = {heading: [f for f in report.findings if f.role is role] for role, heading in headings.items()}
     return Outline(
         title=CAUSES[verdict.cause].title,
@@ -56,6 +57,17 @@ def outline(report: Report) -> Outline:
 
 def location(evidence: Evidence) -> str:
     return evidence.file if evidence.line is None else f"{evidence.file}:{evidence.line}"
+
+
+def is_drill(run: Assessment) -> bool:
+    """Whether the verdict rests on a fault that a probe was told to simulate."""
+    return any(evidence in run.job.simulated_faults for evidence in run.verdict.evidence)
+
+
+def _what_was_simulated(report: Report) -> str:
+    if report.job.simulated_faults:
+        return "the fault was simulated, in a probe's drill" if is_drill(report) else ""
+    return "no job ran; these figures are a model's" if report.job.simulated else ""
 
 
 def _inputs(report: Report) -> list[str]:

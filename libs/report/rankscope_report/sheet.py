@@ -36,7 +36,7 @@ class Sheet:
 
     def as_markdown(self) -> str:
         blocks = [f"# {escape_markdown(self.headline)}", markdown_line(self.summary)]
-        blocks += ("\n".join(_markdown_rows(table)) for table in self.tables if table.rows)
+        blocks += map(markdown_table, self.tables)
         blocks.append("\n".join(f"- {markdown_line(note)}" for note in self.notes))
         return "\n\n".join(filter(None, blocks))
 
@@ -54,6 +54,7 @@ def _fitted(cell: str, width: int) -> str:
     return set_cell_size(cell, width) if cell_len(cell) <= width else set_cell_size(cell, width - 1) + "\u2026"
 
 
-def _markdown_rows(table: Table) -> Iterator[str]:
-    for row in (table.headings, ["---"] * len(table.headings), *table.rows):
-        yield f"| {' | '.join(escape_markdown(cell or '-') for cell in row)} |"
+def markdown_table(table: Table) -> str:
+    """Empty if the table has no rows."""
+    rows = (table.headings, ["---"] * len(table.headings), *table.rows) if table.rows else ()
+    return "\n".join(f"| {' | '.join(escape_markdown(cell or '-') for cell in row)} |" for row in rows)

@@ -5,6 +5,7 @@ import sys
 import textwrap
 from collections.abc import Iterator
 
+from rankscope_report.advice import DISRUPTIVE, retry_line
 from rankscope_report.outline import location, outline
 from rankscope_report.words import printable
 from rankscope_schemas.causes import Cause
@@ -46,6 +47,8 @@ def _lines(report: Report, width: int) -> Iterator[list[Styled]]:
     yield []
     for label, value in shown.facts:
         yield [(f"  {label + ':':<12}", "dim"), (value, "bold" if label == "culprit" else "")]
+    if retry := retry_line(report.retry):
+        yield [(f"  {'retry:':<12}", "dim"), (retry, "bold")]
     if verdict.evidence:
         yield []
     for evidence in verdict.evidence:
@@ -75,8 +78,9 @@ def _lines(report: Report, width: int) -> Iterator[list[Styled]]:
         yield from ([], [("What to do", "bold")])
     for step in report.playbook:
         yield from prose(f"{step.title}.", f"  {step.priority}. ")
-        if step.guardrail.startswith("Disruptive"):
-            yield from prose(step.guardrail, "     ", "yellow")
+        if step.disruptive:
+            is_said = step.guardrail.lower().startswith(DISRUPTIVE)
+            yield from prose(step.guardrail if is_said else f"Disruptive. {step.guardrail}", "     ", "yellow")
         yield [("     $ ", "dim"), (step.command, "green")]
     if report.health.to_collect:
         yield from ([], [("What would settle it", "bold")])

@@ -121,9 +121,10 @@ class AdviceIssued(Advice, EventData):
     """What to do about one revision of the diagnosis."""
 
     TYPE = "advice.issued"
-    BULKY = tuple(Advice.model_fields)
+    BULKY = (*Advice.model_fields, "incident_report")
 
     revision: int
+    incident_report: str | None = Field(default=None, description="Markdown, without deltas. Null for a healthy run.")
 
 
 class RunFailed(EventData):

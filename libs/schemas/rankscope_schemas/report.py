@@ -6,7 +6,7 @@ Keys may be added, and never renamed or removed.
 from enum import StrEnum
 from typing import Any, Literal
 
-from pydantic import BaseModel, ConfigDict
+from pydantic import BaseModel, ConfigDict, Field
 
 from rankscope_schemas.causes import Cause
 
@@ -77,6 +77,7 @@ class Finding(Model):
     confidence: Confidence
     summary: str
     count: int = 1
+    xid: int | None = None  # the one that it rests on
     step_share: float | None = None  # how much of the step a slowdown costs, where that was measured
     culprits: list[Culprit] = []
     evidence: list[Evidence] = []
@@ -144,6 +145,15 @@ class Moment(Model):
     what: str
 
 
+class JobTimes(Model):
+    """Of the last attempt, as far as its logs show. What they do not show is null."""
+
+    logged_s: float | None = None  # from the first time stamp to the last
+    stepping_s: float | None = None  # from the first step line to the last
+    unsaved_s: float | None = None  # from the last checkpoint to the last step line
+    hung_s: float | None = None  # the longest wait that timed out, or else a silence far longer than any step
+
+
 class JobSummary(Model):
     scheduler: Literal["slurm", "kubernetes"] | None = None
     job_id: str | None = None
@@ -160,6 +170,13 @@ class JobSummary(Model):
     timeline: list[Moment] = []
     simulated: bool = False
     slow: bool = False  # it did not fail, and the evidence shows it slow, whether or not it shows why
+    failed: bool = False
+    ranks_seen: int = 0  # the least that the job's size can be, where `world_size` is null
+    ranks_on_hosts: int = 0  # how many ranks the evidence ties to a host
+    has_output: bool = False  # the evidence holds the job's own output
+    times: JobTimes = Field(default_factory=JobTimes)
+    frames: dict[str, str] = {}  # where the code raised, by the `file:line` of the exception in the logs
+    simulated_faults: list[Evidence] = []  # what a probe's drill found, where nothing real outweighs it
 
 
 class Placement(Model):
@@ -187,6 +204,15 @@ class Diagnosis(Assessment):
     rank_map: list[Placement] = []
 
 
+class Experiment(Model):
+    """A change that `launch --set` can make, and the success metric in a form that it can judge."""
+
+    set: dict[str, str]
+    metric: str | None = None  # of `Metrics`; with none, it is met when the run no longer has the cause
+    at_most: float | None = None
+    at_least: float | None = None
+
+
 class Step(Model):
     priority: int
     owner: Literal["SRE", "Performance Engineer", "Developer", "QA Engineer"]
@@ -196,6 +222,8 @@ class Step(Model):
     validation: str
     guardrail: str
     rollback: str
+    disruptive: bool = False
+    experiment: Experiment | None = None
 
 
 class Opinion(Model):
@@ -204,7 +232,16 @@ class Opinion(Model):
     because: str
 
 
+class Retry(Model):
+    """Whether to just run the job again. `exclude_hosts` is empty unless the action is `exclude_and_retry`."""
+
+    action: Literal["retry", "exclude_and_retry", "fix_first", "none"] = "none"
+    exclude_hosts: list[str] = []
+    reason: str = ""
+
+
 class Advice(Model):
+    retry: Retry = Field(default_factory=Retry)
     playbook: list[Step] = []
     council: list[Opinion] = []
 

@@ -36,8 +36,14 @@ async def has_advice(connection: AsyncConnection, run_id: str, revision: int) ->
 
 
 async def add_advice(connection: AsyncConnection, issued: AdviceIssued) -> None:
-    document = issued.model_dump(mode="json", include=set(Advice.model_fields))
+    document = issued.model_dump(mode="json", include={*Advice.model_fields, "incident_report"})
     await connection.execute(insert(advice), {"run_id": issued.run_id, "revision": issued.revision, "advice": document})
+
+
+async def find_incident_report(connection: AsyncConnection, run_id: str, revision: int) -> str | None:
+    stored = await connection.scalar(select(advice.c.advice).filter_by(run_id=run_id, revision=revision))
+    document: str | None = stored.get("incident_report") if stored else None
+    return document
 
 
 async def find_report(connection: AsyncConnection, run_id: str, revision: int) -> Report | None:

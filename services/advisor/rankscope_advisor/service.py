@@ -6,7 +6,10 @@ from rankscope_advisor.advice import advise
 from rankscope_eventlog.consumer import Consumer
 from rankscope_eventlog.log import EventLog
 from rankscope_eventlog.threads import off_loop
+from rankscope_report.incident import incident_report
+from rankscope_schemas.causes import Cause
 from rankscope_schemas.events import AdviceIssued, DiagnosisCompleted, Record, RunDeleted, derived_id
+from rankscope_schemas.report import Report
 from rankscope_store import ledger, outbox, reports
 from rankscope_store.database import Database
 from rankscope_store.tables import advice, advisor_outbox
@@ -14,6 +17,12 @@ from rankscope_store.tables import advice, advisor_outbox
 
 def advisor_consumer(log: EventLog, database: Database) -> Consumer:
     return Consumer("advisor", [DiagnosisCompleted.TYPE], partial(_handle, log, database))
+
+
+def _issue(diagnosis: DiagnosisCompleted) -> AdviceIssued:
+    advised = advise(diagnosis)
+    document = None if diagnosis.verdict.cause is Cause.HEALTHY else incident_report(Report.of(diagnosis, advised))
+    return AdviceIssued(run_id=diagnosis.run_id, revision=diagnosis.revision, incident_report=document, **dict(advised))
 
 
 async def _handle(log: EventLog, database: Database, record: Record) -> None:
@@ -24,7 +33,7 @@ async def _handle(log: EventLog, database: Database, record: Record) -> None:
         return
 
     diagnosis = await log.unwrap(record.event, DiagnosisCompleted)
-    issued = AdviceIssued(run_id=run_id, revision=diagnosis.revision, **dict(await off_loop(advise, diagnosis)))
+    issued = await off_loop(_issue, diagnosis)
     event = await log.wrap("advisor", derived_id(record.event.id, AdviceIssued.TYPE), issued)
     async with database.writing("advisor", run_id) as connection:
         if not await reports.has_advice(connection, run_id, issued.revision):

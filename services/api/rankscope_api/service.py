@@ -6,11 +6,13 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import IO, TypeVar
 
+from rankscope_api.baselines import deltas_of
 from rankscope_api.forms import Description
 from rankscope_api.problems import Problem
 from rankscope_api.projection import project
 from rankscope_eventlog.consumer import Consumer
 from rankscope_eventlog.log import EventLog, describe_blob
+from rankscope_report.incident import incident_report, with_deltas
 from rankscope_schemas.events import (
     EVENT_TYPES,
     BaselinePinned,
@@ -28,7 +30,7 @@ from rankscope_schemas.simulation import Simulation
 from rankscope_store import history, ledger
 from rankscope_store.database import Database
 from rankscope_store.history import HistoryRow
-from rankscope_store.reports import find_report
+from rankscope_store.reports import find_incident_report, find_report
 from rankscope_store.runs import Run, find_run
 from rankscope_store.tables import api_ledger
 
@@ -136,6 +138,14 @@ class ApiService:
         if not report:  # it was deleted just now
             raise no_such_run(run.id)
         return report
+
+    async def incident_report(self, run: Run) -> str:
+        """The one that the advisor stored, with today's deltas. A healthy run has none stored, and gets one now."""
+        require_report(run)
+        async with self.database.reading() as connection:
+            stored = await find_incident_report(connection, run.id, run.revision)
+            deltas = await deltas_of(connection, run.id)
+        return with_deltas(stored or await asyncio.to_thread(incident_report, await self.report(run)), deltas)
 
     async def events(self, run: Run) -> list[Event]:
         records = [await self.log.get(entry.sequence) for entry in await self._entries(run.id)]

@@ -11,7 +11,7 @@ from rankscope_api.routes import NamedRun, Service
 from rankscope_api.service import ApiService
 from rankscope_report.documents import render_document
 from rankscope_schemas.events import RUN_ID_PATTERN
-from rankscope_schemas.report import Report, Step, Verdict
+from rankscope_schemas.report import Opinion, Report, Step, Verdict
 from rankscope_store.runs import Run, RunFilter, list_runs
 
 router = APIRouter(prefix="/api/runs", tags=["runs"])
@@ -39,6 +39,10 @@ class PageQuery(RunFilter):
 
 class Playbook(BaseModel):
     playbook: list[Step]
+
+
+class Council(BaseModel):
+    council: list[Opinion]
 
 
 async def in_full(run: Run, service: ApiService) -> RunWithReport | Run:
@@ -72,12 +76,21 @@ async def get_playbook(run: NamedRun, service: Service) -> Playbook:
     return Playbook(playbook=(await service.report(run)).playbook)
 
 
+@router.get("/{id}/agents")
+async def get_council(run: NamedRun, service: Service) -> Council:
+    """What each of the six roles makes of the run."""
+    return Council(council=(await service.report(run)).council)
+
+
 @router.get(
     "/{id}/report", response_class=Response, responses={200: {"content": {"text/markdown": {}, "text/html": {}}}}
 )
 async def get_report(run: NamedRun, service: Service, format: Literal["markdown", "html"] = "markdown") -> Response:
-    """The report as a document."""
-    document = await asyncio.to_thread(render_document, await service.report(run), format)
+    """The incident report in Markdown, with deltas where the run has a baseline; or the report as a page."""
+    if format == "markdown":
+        document = await service.incident_report(run)
+    else:
+        document = await asyncio.to_thread(render_document, await service.report(run), format)
     return Response(document, media_type=f"text/{format}", headers=_INERT)
 
 
