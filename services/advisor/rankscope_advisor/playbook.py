@@ -1,82 +1,63 @@
-"""Fills the steps in `playbooks/` with one run's names.
+"""Picks the steps that fit a run, and fills them with its names and figures. The steps are in `playbooks/`."""
 
-A step there lists its `causes`. `command` serves any scheduler, and `slurm` or `kubernetes` replaces it under that one;
-`amd` replaces it for those GPUs. `on_host` runs it on the culprit's host, and `confidence` limits it to such verdicts.
-`slow` limits it to jobs that were slow, or to the others. A step is left out where the run has no value for one of its
-`$names`, or has one for its `unless_known`, so no command ever holds a placeholder.
-"""
+from collections.abc import Sequence
 
-import re
-import shlex
-import tomllib
-from collections.abc import Iterable
-from functools import cache
-from importlib.resources import files
-from string import Template
-from typing import Any
-
-from rankscope_schemas.report import Assessment, Confidence, Step
-
-_ORDER = ("undecided", "hardware", "resources", "network", "software", "scheduler", "speed", "retry")
-_ONLY_READS = {"guardrail": "It only reads.", "rollback": "None needed."}
-_TEXTS = ("title", "success_metric", "validation", "guardrail", "rollback")
-# Names come from logs. One that could pass for an option, or is no name at all, is treated as unknown.
-_NAME = re.compile(r"\w[\w.:-]*", re.ASCII)
+from rankscope_advisor.playbook_files import Playbooks, built_in
+from rankscope_advisor.playbook_goals import experiment
+from rankscope_advisor.playbook_reach import Reached, reach
+from rankscope_advisor.playbook_situation import Situation, situation
+from rankscope_advisor.playbook_steps import StepTemplate
+from rankscope_advisor.playbook_templates import as_text, can_fill
+from rankscope_schemas.report import Assessment, Step
 
 
-def playbook(diagnosis: Assessment) -> list[Step]:
-    verdict, job = diagnosis.verdict, diagnosis.job
-    values = _values(diagnosis)
+def playbook(diagnosis: Assessment, playbooks: Playbooks | None = None) -> list[Step]:
+    run = situation(diagnosis)
+    fitting = [template for template in (built_in() if playbooks is None else playbooks) if _fits(template, run)]
     steps: list[Step] = []
-    for entry in _entries():
-        if verdict.cause not in entry["causes"] or entry.get("unless_known") in values:
-            continue
-        if entry.get("slow", job.slow) != job.slow:
-            continue
-        if verdict.confidence not in entry.get("confidence", list(Confidence)):
-            continue
-        variants = [entry[key] for key in (job.gpu_vendor, job.scheduler, "command") if key in entry]
-        command = next((variant for variant in variants if _can_fill(variant, values)), None)
-        if not command or not _can_fill(entry["title"], values):
-            continue
-        command = Template(command).substitute({name: shlex.quote(value) for name, value in values.items()})
-        if entry.get("on_host") and "host" in values:
-            command = shlex.join(["ssh", values["host"], command])
-        texts = {name: Template((_ONLY_READS | entry)[name]).safe_substitute(values) for name in _TEXTS}
-        steps.append(Step(priority=len(steps) + 1, owner=entry["owner"], command=command, **texts))
+    for template in sorted(fitting, key=lambda template: (template.effect != "reads", template.order)):
+        on = "here" if run.holds("simulated") else template.on
+        if reached := reach(on, _commands(template, run), run):
+            steps.append(_step(template, reached, run, priority=len(steps) + 1))
     return steps
 
 
-def _can_fill(template: str, values: dict[str, str]) -> bool:
-    return set(Template(template).get_identifiers()) <= values.keys()
+def _fits(template: StepTemplate, run: Situation) -> bool:
+    if run.diagnosis.verdict.cause not in template.causes or not all(map(run.holds, template.when)):
+        return False
+    if template.effect == "disrupts" and (run.holds("simulated") or not run.holds("sure")):
+        return False
+    texts = (template.title, template.success_metric, template.validation, template.guardrail, template.rollback)
+    return all(can_fill(text or "", run.values) for text in (*texts, *template.set.values()))
 
 
-@cache
-def _entries() -> list[dict[Any, Any]]:
-    folder = files("rankscope_advisor") / "playbooks"
-    return [step for name in _ORDER for step in tomllib.loads((folder / f"{name}.toml").read_text("utf-8"))["step"]]
+def _commands(template: StepTemplate, run: Situation) -> Sequence[str]:
+    if run.holds("simulated"):
+        return template.simulated  # its hosts' names may well be those of real ones
+    if run.holds("amd") and template.amd:
+        return template.amd
+    return (*getattr(template, run.scheduler), *template.command)
 
 
-def _values(diagnosis: Assessment) -> dict[str, str]:
-    culprits, job = diagnosis.verdict.culprits, diagnosis.job
-    # Outside its pod's status, a process's "host" is only the pod's name.
-    hosts = _names(culprit.host for culprit in culprits if culprit.host != culprit.pod)
-    if job.scheduler == "slurm":  # it knows a node by its short name
-        hosts = _names(host if host[0].isdigit() else host.split(".")[0] for host in hosts)
-    evidence = next((line for line in diagnosis.verdict.evidence if line.line), None)
-    values = {
-        "cause": diagnosis.verdict.cause.value,
-        "hosts": ",".join(hosts),
-        "host": "".join(hosts[:1]),
-        "pod": "".join(_names(culprit.pod for culprit in culprits)[:1]),
-        "namespace": "".join(_names([job.namespace])),
-        "job_id": "".join(_names([job.job_id])),
-    }
-    if evidence and evidence.line:
-        values |= {"file": f"./{evidence.file}", "lines": f"{max(evidence.line - 40, 1)},{evidence.line + 5}p"}
-    return {name: value for name, value in values.items() if value}
+def _step(template: StepTemplate, reached: Reached, run: Situation, priority: int) -> Step:
+    def text(words: str) -> str:
+        return as_text(words, run.values)
 
-
-def _names(candidates: Iterable[object]) -> list[str]:
-    names = (str(candidate) for candidate in candidates if candidate is not None)
-    return list(dict.fromkeys(name for name in names if _NAME.fullmatch(name)))
+    disruptive, trial, success = template.effect == "disrupts", None, text(template.success_metric)
+    guardrail = text(template.guardrail or "It only reads.")
+    if template.set:
+        settings = {key: text(value) for key, value in template.set.items()}
+        trial, goal = experiment(run.diagnosis, settings, template.goal)
+        success = f"{goal} {success}"
+    return Step(
+        priority=priority,
+        owner=template.owner,
+        title=text(template.title) + reached.title_note,
+        command=reached.command,
+        success_metric=success,
+        validation=text(template.validation),
+        guardrail=f"{'Disruptive. ' * disruptive}{guardrail} {reached.guardrail_note}".strip(),
+        rollback=text(template.rollback or "None needed."),
+        disruptive=disruptive,
+        experiment=trial,
+    )
