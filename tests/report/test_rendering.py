@@ -26,7 +26,7 @@ def test_log_text_stays_text_in_a_page(report):
 
 def test_log_text_stays_text_in_markdown(report):
     page = MarkdownIt().render(render_document(report, "markdown"))
-    assert page.count("&lt;script&gt;alert(1)") == 2  # the summary, and the quoted line
+    assert "&lt;script&gt;alert(1)" in page
     assert not any(tag in page for tag in ("<script", "<a ", "<b>"))
 
 

@@ -8,7 +8,7 @@ from rankscope_report.words import listing, printable, sentence, wrapped
 from rankscope_schemas.report import Report, Retry, Step
 
 DISRUPTIVE = "disruptive"
-_NO_STEPS = "There is nothing to do."
+_NO_STEPS = "No step applies to this run."
 
 
 def retry_line(retry: Retry) -> str:

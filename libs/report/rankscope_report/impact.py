@@ -19,6 +19,7 @@ class Impact:
     is_whole_job: bool  # or else `gpus` is only as many as the evidence shows
     losses: list[Loss]
     missing: list[str]  # what keeps a loss out of the sum, as clauses
+    shows_gpus: bool  # or else each rank is only taken to have one
     at_stake: Loss | None  # lost too, unless a checkpoint was saved and not logged
 
     @property
@@ -38,14 +39,17 @@ class Impact:
             return f"At least {gpu_hours(self.gpu_hours)} lost."
         if self.losses:
             return f"At least {span(sum(loss.seconds for loss in self.losses))} lost on each GPU."
+        if self.at_stake and self.gpus:
+            return f"At least {self.cost_of(self.at_stake)} lost, if nothing was saved."
         return "The GPU-hours lost cannot be worked out."
 
     def caveats(self) -> list[str]:
-        said = [f"Not counted: {'; '.join(self.missing)}."] if self.missing else []
+        said = [f"Not known: {'; '.join(self.missing)}."] if self.missing else []
         if self.at_stake:
-            cost = self.cost_of(self.at_stake)
-            amount = f"{span(self.at_stake.seconds)} {self.at_stake.what}" + (f" ({cost})" if cost else "")
-            said.append(f"If nothing was saved, the loss includes the {amount}.")
+            cost = f" ({self.cost_of(self.at_stake)}, on {self.size})" if self.gpus else ""
+            said.append(f"With no save, the {span(self.at_stake.seconds)} {self.at_stake.what} count as lost{cost}.")
+        if self.gpus and not self.shows_gpus and (self.losses or self.at_stake):
+            said.append("Each rank is counted as one GPU.")
         return said
 
 
@@ -61,7 +65,7 @@ def impact(run: Assessment) -> Impact:
         if times.unsaved_s is None and job.last_checkpoint:
             missing.append("the work since the last checkpoint, whose time is not logged")
         elif times.unsaved_s is None:
-            missing.append("unsaved work, since no checkpoint is logged")
+            missing.append("what was saved, since no checkpoint is logged")
             working_s = times.stepping_s or (times.logged_s or 0) - (times.hung_s or 0)
             what = (
                 "of logged steps" if times.stepping_s else "that the logs span" + ", less the hang" * bool(times.hung_s)
@@ -74,8 +78,15 @@ def impact(run: Assessment) -> Impact:
     elif job.slow:
         missing.append("the slowdown, whose share of the step was not measured")
     elif run.verdict.cause is not Cause.HEALTHY:
-        missing.append("any lost time, since the evidence does not show how a job ended")
-    return Impact(gpus, bool(job.world_size), [loss for loss in losses if loss.seconds > 0], missing, at_stake)
+        missing.append("any lost time, since the evidence does not show how the job ended")
+    return Impact(
+        gpus,
+        bool(job.world_size),
+        [loss for loss in losses if loss.seconds > 0],
+        missing,
+        bool(job.gpu_vendor),
+        at_stake,
+    )
 
 
 def slowdown_share(run: Assessment) -> float | None:

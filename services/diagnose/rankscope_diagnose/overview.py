@@ -2,14 +2,13 @@
 
 import re
 from collections.abc import Iterable
-from math import isfinite
 from typing import Literal
 
 from rankscope_diagnose.model.job import Job
 from rankscope_diagnose.model.speed.pace import pace
 from rankscope_diagnose.sources import probes
 from rankscope_schemas.facts.base import Place
-from rankscope_schemas.facts.job import Exit, Milestone, Setting, Steps, Transport
+from rankscope_schemas.facts.job import Exit, Member, Milestone, Setting, Steps, Transport
 from rankscope_schemas.facts.kubernetes import ClusterEvent, PodStatus
 from rankscope_schemas.facts.network import Probe
 from rankscope_schemas.facts.node import GpuSeen, NodeEvent, Xid
@@ -55,7 +54,7 @@ def summarise(job: Job, moments: Iterable[tuple[Place, str]], *, slow: bool) -> 
         failed=course.failed,
         ranks_seen=max(job.roster.workers, default=-1) + 1,
         ranks_on_hosts=sum(bool(worker.host) for worker in job.roster.workers.values()),
-        has_output=bool(course.steps or course.errors or course.timeouts or job.roster.workers),
+        has_output=bool(course.steps or course.errors or course.timeouts or job.of(Member) or job.of(Transport)),
         times=JobTimes(
             logged_s=_logged_s(job),
             stepping_s=_stepping_s(job),
@@ -104,19 +103,20 @@ def _stepping_s(job: Job) -> float | None:
 
 
 def _unsaved_s(job: Job, checkpoint: Milestone) -> float | None:
-    """The least that it can be, since a line with no stamp is only known to lie between its neighbours."""
+    """By the stamps of both lines, else by their step numbers, else the least that their neighbours' stamps allow."""
     if not (last := job.course.last_progress):
         return None
     if checkpoint not in job.of(Milestone):
         return _stepping_s(job)  # an earlier attempt saved it
     if job.timeline.before(last, checkpoint.end):
         return 0
-    if isfinite(gap_s := job.timeline.span(last).earliest - job.timeline.latest(checkpoint.end)):
-        return round(max(0, gap_s), 3)
     saved, step_s = _SAVED_STEP.search(checkpoint.detail or ""), pace(job).step_s
-    reached = next(series.last_step for series in job.course.steps if series.end == last)
-    is_countable = saved and reached is not None and reached >= int(saved[1])
-    return round(((reached or 0) - int(saved[1])) * step_s, 3) if saved and step_s and is_countable else None
+    reached = next(series.last_step for series in job.course.steps if series.end == last) or 0
+    is_stamped = None not in (job.timeline.seconds(last), job.timeline.seconds(checkpoint.end))
+    if not is_stamped and saved and step_s and reached >= int(saved[1]):
+        return round((reached - int(saved[1])) * step_s, 3)
+    gap_s = job.timeline.span(last).earliest - job.timeline.latest(checkpoint.end)
+    return round(max(0, gap_s), 3) if is_stamped or gap_s > 0 else None
 
 
 def _hung_s(job: Job) -> float | None:

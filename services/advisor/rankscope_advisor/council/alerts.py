@@ -25,7 +25,7 @@ def _log_match(case: Case) -> Said | None:
     lines = [line for line in case.run.verdict.evidence if line.line is not None]
     for line in lines:
         if (xid := _XID.search(line.text)) and xid[1] != _CLEAN_UP_XID:
-            pattern = shlex.quote(f"NVRM: Xid .*: {xid[1]},")
+            pattern = shlex.quote(f"NVRM: Xid .+: {xid[1]},")
             return Said(f"Alert on kernel logs: grep -E {pattern}", f"That matches {location(line)}.")
     phrases = list(case.notes.phrases)
     if case.cause is Cause.APPLICATION_ERROR and lines:
@@ -38,7 +38,8 @@ def _log_match(case: Case) -> Said | None:
 
 def _expression(case: Case) -> Said | None:
     run, metric = case.run, case.notes.metric
-    if run.job.times.hung_s and not metric:
+    may_hang = case.cause is Cause.INCONCLUSIVE and not (run.job.failed or run.job.slow)
+    if not metric and (run.job.times.hung_s or may_hang or case.cause is Cause.RANK_STALLED):
         metric = _STALLED
     elif case.cause is Cause.DATALOADER_BOTTLENECK and (run.metrics.gpu_utilisation or 1) < 0.7:
         metric = _STARVED
@@ -46,12 +47,14 @@ def _expression(case: Case) -> Said | None:
     if not metric or (is_dcgm and case.is_amd):
         return None
     exporter = "dcgm-exporter" if is_dcgm else "node_exporter"
-    return Said(f"Alert in Prometheus, from {exporter}: {metric}", f"No one line gives it away; see {case.source}.")
+    return Said(
+        f"Alert in Prometheus, from {exporter}: {metric}", f"No log line would set off an alert ({case.source})."
+    )
 
 
 def _on_the_verdict(case: Case) -> Said:
     test = shlex.quote(f'.verdict.cause == "{case.cause}"')
     return Said(
         f"Alert from the job's epilogue, in its log folder: rankscope diagnose . --format json | jq -e {test}",
-        f"No one line or gauge gives it away; see {case.source}.",
+        f"No log line or common gauge would set off an alert ({case.source}).",
     )

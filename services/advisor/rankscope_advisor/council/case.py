@@ -31,6 +31,7 @@ class Notes:
     developer_if: Sequence[Sequence[str]] = ()  # a pattern of the verdict's words, and the sharper advice for it
     qa: str = ""
     qa_amd: str = ""
+    experiment: str = ""  # what measures a slowdown's cost, where the playbook has nothing for that
     phrases: Sequence[str] = ()  # an alert matches one only if this run's evidence holds it
     metric: str = ""  # PromQL, over dcgm-exporter or node_exporter
 
@@ -72,7 +73,7 @@ class Case:
             else f"any of {listing(self.hosts)}"
             if self.hosts
             else "a host",
-            rank=numbered("rank", ranks) if len(ranks) == 1 else "the rank at fault",
+            rank="each of " * (len(ranks) > 1) + numbered("rank", ranks) if ranks else "the rank at fault",
             size=f"the full {counted(size, 'rank')}" if size else "full size",
         )
 

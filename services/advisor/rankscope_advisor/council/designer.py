@@ -17,6 +17,10 @@ _AFTER_A_BAR = re.compile(r"\d\d<[\d:?]+, [^\]]{1,80}\] ?\S.{20}")
 _TWO_RANKS = re.compile(r"\[rank(\d+)\]:.*\[rank(?!\1\])\d+\]:")
 _NODE_LOGS = {"kernel-log", "fabric-manager", "ipmi-sel"}
 _JOB_LOGS = {"nccl", "torchrun", "training-steps", "pytorch-watchdog", "launcher"}
+_NO_ECHO = ("stopped_by_launcher", "left_waiting")  # the one misleads nobody, and the other is read from dumps
+_STACKS_TELL = (Cause.RANK_STALLED, Cause.COLLECTIVE_MISMATCH, Cause.INCONCLUSIVE)
+# A run this short has no checkpoint to log.
+_STEPS_BEFORE_A_SAVE = 1000
 _TIMERS = {
     Cause.DATALOADER_BOTTLENECK: "the wait for data",
     Cause.STORAGE_IO: "the time in reads and saves",
@@ -66,17 +70,17 @@ def _misleading(case: Case) -> Iterator[Said]:
             "When the job fails, copy each host's new kernel and service messages into its output.",
             f"The cause stands in {case.source}{shown}.",
         )
-    elif echo and echo.count > 1 and run.verdict.culprits and echo.rule != "stopped_by_launcher":
+    elif echo and echo.count > 1 and run.verdict.culprits and echo.rule not in _NO_ECHO:
         yield Said(
             "End the output with one line that names the rank at fault.",
-            f"What stands out is only the echo: {echo.summary[:-1]} ({location(echo.evidence[0])}).",
+            f"Its echo can be taken for the cause: {echo.summary[:-1]} ({location(echo.evidence[0])}).",
         )
     elif not job.failed and case.cause in _TIMERS and not has_timers and job.last_step is not None:
         yield Said(
             f"Print {_TIMERS[case.cause]} on each step line.", f"It took {case.source} to see where the step goes."
         )
     has_stacks = any({"flight-recorder", "py-spy", "faulthandler"} & set(state.formats) for state in run.inputs)
-    if job.times.hung_s and not has_stacks and not formats & _NODE_LOGS:
+    if job.times.hung_s and not has_stacks and case.cause in _STACKS_TELL:
         yield Said(
             "Have every rank print its stack when a step is overdue (faulthandler.dump_traceback_later).",
             f"It hung for {span(job.times.hung_s)}, and left no stack or flight recorder dump.",
@@ -89,15 +93,16 @@ def _missing(case: Case) -> Iterator[Said]:
         yield Said("Put a time on every line.", "No line that was read has a time stamp.")
     elif job.started_at.startswith("--"):
         yield Said("Stamp lines in ISO 8601.", f"Stamps have no year or zone ({job.started_at[2:].replace('T', ' ')}).")
-    if not job.world_size or job.ranks_on_hosts < job.world_size:
-        placed = f"{job.ranks_on_hosts:,} of {counted(job.world_size or 0, 'rank')} can be tied to a host."
+    size = job.world_size or job.ranks_seen
+    if not size or job.ranks_on_hosts < size:
+        placed = f"Only {job.ranks_on_hosts:,} of {'' if job.world_size else 'at least '}{counted(size, 'rank')}"
         yield Said(
-            "Have each rank print its number, the job's size, its host and its GPU at start.",
-            placed
-            if job.world_size
-            else f"No line gives the size, and {counted(job.ranks_on_hosts, 'rank')} can be tied to a host.",
+            "Have each rank print its number, host and GPU at start.",
+            f"{placed if job.ranks_on_hosts else 'No rank'} can be tied to a host.",
         )
-    if job.last_step is not None and job.failed and not job.last_checkpoint:
+    elif not job.world_size:
+        yield Said("Print the job's size at start.", f"{counted(size, 'rank')} can be seen, and there may be more.")
+    if (job.last_step or 0) >= _STEPS_BEFORE_A_SAVE and job.failed and not job.last_checkpoint:
         yield Said("Log each finished save, with its step and path.", f"By step {job.last_step:,} none is logged.")
     if job.last_step is not None and case.run.metrics.step_time_s is None:
         yield Said("Print the step's time on each step line.", f"No pace can be read by step {job.last_step:,}.")

@@ -62,7 +62,7 @@ def _frames(case: Case) -> list[str]:
     frames = dict.fromkeys(
         [*raised, *_FRAME.findall(verdict.summary)] if case.cause not in _FRAME_IS_INCIDENTAL else []
     )
-    return [frame for frame in frames if frame and "-packages/" not in frame and "/lib/python" not in frame]
+    return [frame for frame in frames if ".py:" in frame and "-packages/" not in frame and "/lib/python" not in frame]
 
 
 def _settings(case: Case) -> str | None:

@@ -28,7 +28,8 @@ def opinion(case: Case) -> Said:
     run = case.run
     if is_drill(run):
         return nothing("the delay was added on purpose", f"The fault at {case.source} was simulated.")
-    if run.job.failed or case.cause is Cause.NOT_STARTED:
+    is_about_speed = run.job.slow or case.cause in (Cause.HEALTHY, Cause.INCONCLUSIVE)
+    if run.job.failed or not (is_about_speed or slowdown_share(run)):
         return _after_a_failure(case)
     if share := slowdown_share(run):
         because = f"The cause takes {share:.0%} of the step ({case.source}), and no cure gains more than that."
@@ -52,10 +53,10 @@ def _next_experiment(case: Case) -> str | None:
         if step.experiment:
             settings = " ".join(f"{key}={value}" for key, value in step.experiment.set.items())
             return f"Run it again with {settings} (step {step.priority})."
+    if case.notes.experiment:
+        return case.filled(case.notes.experiment)
     own = next((step for step in case.steps if step.owner == "Performance Engineer"), None)
-    if own:
-        return f"Next is step {own.priority}: {own.title}."
-    return f"Time the same job without {case.hosts[0]}." if len(case.hosts) == 1 else None
+    return f"Next is step {own.priority}: {own.title}." if own else None
 
 
 def _ceiling(case: Case, share: float) -> str:
@@ -80,10 +81,10 @@ def _after_a_failure(case: Case) -> Said:
             f"It cures nothing, but frees the GPUs at most {span(times.hung_s - timeout_s)} sooner after a hang.",
             f"It hung for {span(times.hung_s)}, where a step takes {brief_time(step_s)}.",
         )
-    return nothing("the job must run before its speed can be tuned", _pace(case))
+    return nothing("this is a fault, and no change of speed would mend it", _pace(case))
 
 
 def _pace(case: Case) -> str:
     if step_s := case.run.metrics.step_time_s:
-        return f"Only the whole step's time counts here: {brief_time(step_s)}."
+        return f"It ran at {brief_time(step_s)} a step."
     return f"No step time was measured ({case.source})."

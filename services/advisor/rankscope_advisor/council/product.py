@@ -26,6 +26,8 @@ def opinion(case: Case) -> Said:
     rate = f"Each further day at this pace loses {daily:,.0f} GPU-hours." if daily >= 1 else None
     if share and not cost.gpus:
         rate = f"Each GPU loses {share * _HOURS_A_DAY:.1f} hours a day at this pace."
+    elif cost.gpus and cost.missing and not (cost.losses or cost.at_stake):
+        rate = f"The job holds {cost.size}."
     level, reason = _priority(case, cost, max(cost.gpu_hours or 0, daily))
     parts = [f"{span(loss.seconds)} {loss.what}" for loss in cost.losses]
     because = joined(
@@ -48,5 +50,5 @@ def _priority(case: Case, cost: Impact, hours: float) -> tuple[int, str]:
     if case.run.job.failed and case.retry.action == "fix_first":
         return 2, ", since the work is blocked until it is fixed"
     if cost.missing or not cost.is_whole_job:
-        return 2 if case.run.job.failed else 3, ", until the whole cost is known"
+        return 2, ", since the whole cost is unknown"
     return 3, ""

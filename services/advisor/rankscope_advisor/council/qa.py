@@ -26,11 +26,15 @@ def opinion(case: Case) -> Said:
     if case.cause is Cause.HEALTHY:
         return _of_a_healthy_run(case)
     if case.cause is Cause.INCONCLUSIVE:
-        advice = (
-            "Compare a short run with a known good one after each change (rankscope compare), to find which slowed it."
-            if case.run.job.slow
-            else "Break a short run on purpose, and check that its output is enough to name the rank."
-        )
+        advice = "Fail a run whose log gets no new step line for twenty steps' time, and has no last line either."
+        if case.run.job.slow:
+            advice = (
+                "Hold a short run against a good one after each change (rankscope compare), to find which slows it."
+            )
+        elif case.run.job.failed:
+            advice = "Break a short run on purpose, and check that its output is enough to name the rank."
+        elif case.run.job.last_step is None:
+            return nothing("no fault shows, and so none to catch", _when_it_showed(case))
         return Said(advice, joined("This evidence names no cause.", _when_it_showed(case)))
     check = case.filled((case.is_amd and case.notes.qa_amd) or case.notes.qa)
     step, reach = case.run.job.last_step, None
@@ -65,8 +69,9 @@ def _when_it_showed(case: Case) -> str:
         return f"Only the scheduler's word shows it ({case.source})."
     if not job.failed:
         steps = "" if job.last_step is None else f" by step {job.last_step:,}"
-        what = "shows only as lost speed" if job.slow or CAUSES[case.cause].group == "speed" else "ended no job"
-        return f"No run failed{steps}: it {what}, which no exit code reports ({case.source})."
-    after = "before any logged step" if job.last_step is None else f"after step {job.last_step:,}"
+        if job.slow or CAUSES[case.cause].group == "speed":
+            return f"Nothing failed{steps}, so a test that only looks at the exit code passes ({case.source})."
+        return f"The evidence shows no job's end{steps}, so the check cannot wait for one ({case.source})."
+    after = "with no step logged" if job.last_step is None else f"after step {job.last_step:,}"
     length = f", in logs that span {span(times.logged_s)}" if times.logged_s and times.logged_s >= 1 else ""
-    return f"It showed {after}{length} ({case.source})."
+    return f"It failed {after}{length} ({case.source})."

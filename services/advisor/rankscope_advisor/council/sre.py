@@ -5,7 +5,7 @@ import re
 from rankscope_advisor.council.alerts import alert
 from rankscope_advisor.council.case import Case, Said, joined, nothing
 from rankscope_report.outline import is_drill
-from rankscope_report.words import listing, sentence
+from rankscope_report.words import listing
 from rankscope_schemas.causes import Cause
 
 # scontrol update NodeName=gpu5 State=DRAIN      kubectl cordon gpu5
@@ -20,8 +20,7 @@ def opinion(case: Case) -> Said:
     if not case.run.verdict.evidence and case.cause is Cause.INCONCLUSIVE:
         return nothing("no fault shows, so there is nothing to alert on or drain", f"None is in {case.source}.")
     warning = alert(case)
-    reason = case.retry.reason and sentence(case.retry.reason)
-    return Said(joined(_drain(case), _recovery(case), warning.advice), joined(reason, warning.because))
+    return Said(joined(_drain(case), _recovery(case), warning.advice), joined(_why(case), warning.because))
 
 
 def _drain(case: Case) -> str:
@@ -31,6 +30,17 @@ def _drain(case: Case) -> str:
     if excluded:
         return f"Keep jobs off {listing(excluded)}."
     return "Drain nothing on this evidence."
+
+
+def _why(case: Case) -> str:
+    confidence = case.run.verdict.confidence
+    if case.retry.exclude_hosts:
+        return f"The fault stays with {listing(case.retry.exclude_hosts)}, with {confidence} confidence."
+    if any(_DRAINS.search(step.command) for step in case.steps):
+        return f"The verdict blames a host, with {confidence} confidence."
+    if case.hosts:
+        return f"It showed on {listing(case.hosts)}, which is not enough to take a host out."
+    return "The verdict names no host."
 
 
 def _recovery(case: Case) -> str | None:
