@@ -71,6 +71,7 @@ def impact(run: Assessment) -> Impact:
                 "of logged steps" if times.stepping_s else "that the logs span" + ", less the hang" * bool(times.hung_s)
             )
             at_stake = Loss(what, working_s) if working_s >= 1 else None
+            missing += ["how long the job ran"] * (not at_stake and not times.hung_s)
     elif share := slowdown_share(run):
         losses.append(Loss(f"to the slowdown ({share:.0%} of the logged steps' time)", share * (times.stepping_s or 0)))
         if not times.stepping_s:

@@ -12,7 +12,8 @@ from rankscope_schemas.causes import Cause
 from rankscope_schemas.history import RunDeltas
 from rankscope_schemas.report import Finding, Report
 
-_AFTER_DELTAS = "\n## Playbook\n"
+# No quoted line can pass for this: it follows its fence, and never a blank line.
+_AFTER_DELTAS = "\n\n## Playbook\n"
 
 
 def incident_report(report: Report) -> str:
@@ -39,9 +40,8 @@ def with_deltas(document: str, deltas: RunDeltas) -> str:
         return document
     sheet = deltas_sheet(deltas)
     section = "\n\n".join(_section("Deltas", [markdown_line(sheet.summary), *map(markdown_table, sheet.tables)]))
-    # The last, since a quoted line above it could read the same.
-    before, heading, after = document.rpartition(_AFTER_DELTAS)
-    return f"{before}\n{section}\n{heading}{after}"
+    before, heading, after = document.partition(_AFTER_DELTAS)
+    return f"{before}\n\n{section}{heading}{after}"
 
 
 def _section(heading: str, blocks: Iterable[str], level: str = "##") -> list[str]:

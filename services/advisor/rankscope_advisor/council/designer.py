@@ -39,7 +39,7 @@ def opinion(case: Case) -> Said:
         return nothing("the evidence holds none of a job's own output", f"No step, error or rank's line is in {read}.")
     points = [*_unreadable(case), *_misleading(case), *_missing(case)][:_MOST_POINTS]
     if not points:
-        return nothing("the output says who, when and how far", f"Ranks, times and steps can be read from {read}.")
+        return nothing("the output says who and when", f"Every rank's host, and the times, can be read from {read}.")
     return Said(" ".join(point.advice for point in points), " ".join(point.because for point in points))
 
 

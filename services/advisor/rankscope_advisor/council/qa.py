@@ -71,7 +71,7 @@ def _when_it_showed(case: Case) -> str:
         steps = "" if job.last_step is None else f" by step {job.last_step:,}"
         if job.slow or CAUSES[case.cause].group == "speed":
             return f"Nothing failed{steps}, so a test that only looks at the exit code passes ({case.source})."
-        return f"The evidence shows no job's end{steps}, so the check cannot wait for one ({case.source})."
+        return f"The evidence shows no job's end{steps}, so look for the fault itself ({case.source})."
     after = "with no step logged" if job.last_step is None else f"after step {job.last_step:,}"
     length = f", in logs that span {span(times.logged_s)}" if times.logged_s and times.logged_s >= 1 else ""
     return f"It failed {after}{length} ({case.source})."
