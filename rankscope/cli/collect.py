@@ -67,7 +67,8 @@ def collect(
 
             if anonymize:
                 users_key()  # better refused now than after the job
-            code = collect(request, out, partial(write_bundle, anonymize=anonymize), all_nodes=all_nodes)
+            pack = partial(write_bundle, anonymize=anonymize, command=request.command)
+            code = collect(request, out, pack, all_nodes=all_nodes)
         else:
             fail("--out FILE.tgz is required")
     except ToolError as error:

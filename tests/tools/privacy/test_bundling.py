@@ -68,6 +68,23 @@ def test_the_table_of_aliases_stays_outside_and_private(tmp_path):
     assert table.stat().st_mode & 0o077 == 0
 
 
+def test_a_home_of_any_name_and_the_archives_own_name_are_not_given_away(tmp_path, monkeypatch):
+    monkeypatch.setenv("HOME", "/gpfs/physics/a.lindqvist")
+    log = "HOSTNAME=4gpu-a.corp\nUSER=2021abc\nsaved /gpfs/physics/a.lindqvist/run\n"
+    members, _ = bundle(tmp_path, {"a.log": log}, anonymize=True)
+    assert [name for name in (b"lindqvist", b"4gpu", b"2021abc") if name in members["a.log"]] == []
+    assert b"out.tgz" not in (tmp_path / "out.tgz").read_bytes()
+
+
+def test_a_user_named_with_a_word_of_the_logs_is_replaced_only_as_a_user(tmp_path):
+    files = {
+        "a.log": 'USER=max "user": "max" /gpfs/physics/max/run max@box\n',
+        "b.csv": "index, clocks.max.sm [MHz], min/max/avg\n",
+    }
+    members, _ = bundle(tmp_path, files, anonymize=True)
+    assert (b"max" in members["a.log"], members["b.csv"].decode()) == (False, files["b.csv"])
+
+
 def test_a_name_that_costs_the_verdict_is_told(tmp_path):
     log = "USER=memory\n[rank1]: torch.OutOfMemoryError: CUDA out of memory. Tried to allocate 2.00 GiB.\n"
     _, [warning] = bundle(tmp_path, {"train.log": log.replace("OutOfMemory", "Runtime")}, anonymize=True)

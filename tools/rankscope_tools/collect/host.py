@@ -1,7 +1,6 @@
 """Gathers the evidence of this host, around the command if there is one."""
 
 import os
-import shlex
 import threading
 import time
 from collections.abc import Callable, Iterable
@@ -21,6 +20,7 @@ from rankscope_tools.collect.signals import Signals
 from rankscope_tools.collect.stacks import Stacks
 from rankscope_tools.collect.table import TABLE, Item, When
 from rankscope_tools.collect.workload import Workload, users_variables
+from rankscope_tools.privacy.credentials import command_line
 
 _HEAD_START_S = 1  # for the first reading of the counters
 # Slurm kills 30 s after its SIGTERM, and the archive has yet to be written.
@@ -119,7 +119,7 @@ class Host:
         request, manifest = self._request, self._manifest
         self._savers = [output.save_in(self._job, manifest) for output in self._outputs]
         manifest.note_command(
-            line=shlex.join(request.command),
+            line=command_line(request.command),
             spans_hosts=_spans_hosts(request.command),
             started=stamp(workload.started_s),
             not_started=workload.problem,

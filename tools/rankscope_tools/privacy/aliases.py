@@ -15,12 +15,18 @@ _COMMON_NAMES = frozenset(
     for names in (
         "localhost localdomain unknown none null all default local host node gpu cpu worker master head login server",
         "cluster compute linux root user admin nobody ubuntu debian ec2-user runner app test slurm nvidia ray jovyan",
-        "python conda data train model shared",
+        "python conda data train model shared home tmp work workspace true false",
     )
     for name in names.split()
 )
-# The second is a container's id.
-_NAME = re.compile(r"[A-Za-z][\w.-]*\w|(?=.*[a-z])\d[\w-]{5,}")
+# Users and accounts are called so, but the readers need these words: clocks.max.sm, RTX 6000 ada, /dev/shm, step 3
+_WORDS = frozenset(
+    ("max", "min", "ada", "dev", "sys", "job", "step", "rank", "link", "main", "cuda", "nccl", "torch", "error", "name")
+)
+# USER=max      "user": "max"      UserId=max(1000)      /gpfs/physics/max/      max@gpu07
+_BEFORE_A_USER = re.compile(r"(?i)(?:(?:user|userid|logname|account)\"?(?:=|: ?)\"?|(?<![\w.-])(?:/[\w.-]+)+/)$")
+# gpu07      38dcf168f605, a container's id      4gpu-a.corp
+_NAME = re.compile(r"[A-Za-z_][\w.-]*\w|(?=.*[A-Za-z])\d[\w.-]{2,}\w")
 _DIGITS = re.compile(r"(\d+)")
 # A name may follow an escaped line end, a colour code, or the last word of a torn NCCL line.
 _START = r"(?:(?<![A-Za-z0-9])|(?<=\\[nt])|(?<=[\[\d]m)|(?<=START)|(?<=COMPLETE))"
@@ -28,7 +34,7 @@ _START = r"(?:(?<![A-Za-z0-9])|(?<=\\[nt])|(?<=[\[\d]m)|(?<=START)|(?<=COMPLETE)
 _HOST_LIST = r"(?=[A-Za-z])(?:[\w.-]{1,80}+\[\d[\d,-]*+\])+[\w-]*"
 # Here node0 is a NUMA node: `NUMA node0 CPU(s)`, `/system/node/node1`, and numastat's header.
 _NUMA_HEADER = re.compile(r"\s+node0(?: +node\d+)*\s*")
-_LONGEST_NUMA_HEADER = 300
+_LONGEST_NUMA_HEADER = _LONGEST_PATH = 300
 _SHORTEST_TOLD_MID_WORD = 10  # in a torn line, a name can follow any character
 
 
@@ -48,6 +54,7 @@ class Aliases:
         for host in hosts:
             self._give(host, f"host-{self._kind(host)}")
         self._given |= {domain: f"{key.letters(6, domain.lower())}.example" for domain in domains}
+        self._words = _WORDS.intersection(names.users).difference(hosts)
         self._numbered = {_shape(host) for host in hosts if re.search(r"\d\d", host)}
         long_names = _any_of(name for name in hosts if len(name) >= _SHORTEST_TOLD_MID_WORD)
         # A pattern that begins with a set of characters passes quickly over all the others.
@@ -66,7 +73,8 @@ class Aliases:
 
     def _replace(self, found: re.Match[str]) -> str:
         if not found["list"]:
-            return found[0] if _is_numa_node(found) else self._alias(found[0])
+            is_a_word = found[0] in self._words and not _stands_as_user(found)
+            return found[0] if is_a_word or _is_numa_node(found) else self._alias(found[0])
         hosts = expand_hosts(found[0])
         if any(self._alias(host) != host for host in hosts):
             return ",".join(self._alias(host) if self._alias(host) != host else self._stranger(host) for host in hosts)
@@ -107,6 +115,11 @@ def _any_of(names: Iterable[str]) -> str:
 def _shape(name: str) -> str:
     r"""`gpu07` has the shape `gpu\d{2}`."""
     return "".join(rf"\d{{{len(part)}}}" if at % 2 else re.escape(part) for at, part in enumerate(_DIGITS.split(name)))
+
+
+def _stands_as_user(found: re.Match[str]) -> bool:
+    text, start = found.string, found.start()
+    return text.startswith("@", found.end()) or bool(_BEFORE_A_USER.search(text, max(0, start - _LONGEST_PATH), start))
 
 
 def _is_numa_node(found: re.Match[str]) -> bool:

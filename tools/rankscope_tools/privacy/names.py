@@ -1,7 +1,9 @@
 """Finds the hosts and users that a text names outright. Those that only a reader can tell are handed in."""
 
+import os
 import re
 from dataclasses import dataclass, field
+from pathlib import Path
 
 from rankscope_bundle.hostlists import expand_hosts
 
@@ -13,8 +15,8 @@ _HOSTS = re.compile(
 )
 # USER=alice      UserId=alice(1000)      "user": "alice"      /home/alice/      /lustre/users/alice/
 _USERS = re.compile(
-    rf"(?:\bUSER|LOGNAME|_USER|_ACCOUNT|\bAccount|\bUserId|\"user){_VALUE}([A-Za-z_][\w.-]*\w)"
-    r"|/(?:home\d?|[Uu]sers)/([A-Za-z_][\w.-]*\w)"
+    rf"(?:\bUSER|LOGNAME|_USER|_ACCOUNT|\bAccount|\bUserId|\"user){_VALUE}(\w[\w.-]*\w)"
+    r"|/(?:home\d?|[Uu]sers)/(\w[\w.-]*\w)"
 )
 # One of these is in every line that either pattern matches.
 CLUES = ("node_?(?:list|name)", "host", "_addr|cluster_name|allocnode", "user|logname|account|/home")
@@ -29,3 +31,8 @@ class Names:
         for hosts in _HOSTS.findall(text):
             self.hosts.update(expand_hosts(hosts))
         self.users.update(named or in_path for named, in_path in _USERS.findall(text))
+
+    def learn_own_home(self) -> None:
+        """It need not be under /home, nor bear the login's name: /gpfs/physics/a.lindqvist"""
+        if len((home := Path(os.environ.get("HOME", ""))).parts) > 2:
+            self.users.add(home.name)

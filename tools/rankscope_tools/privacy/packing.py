@@ -1,5 +1,6 @@
 """Writes a folder as a .tgz. Every byte of it has been through the same rewriting, or its file is left out."""
 
+import gzip
 import io
 import os
 import pickle
@@ -7,7 +8,7 @@ import re
 import tarfile
 import tempfile
 import time
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from functools import cache, partial
 from pathlib import Path
 from typing import IO, Any
@@ -16,13 +17,13 @@ from rankscope_bundle.compiled import Clues
 from rankscope_bundle.errors import InputError, os_reason
 from rankscope_bundle.names import DistinctNames
 from rankscope_bundle.plain_pickle import load_plain
-from rankscope_bundle.secrets import mask, may_hold_secrets
 from rankscope_bundle.sources import find_sources
 from rankscope_bundle.text import text_blocks
 from rankscope_bundle.walk import Member, Unreadable, members_of
 from rankscope_tools.errors import ToolError
 from rankscope_tools.privacy import names
 from rankscope_tools.privacy.aliases import Aliases
+from rankscope_tools.privacy.credentials import Credentials
 
 LEFT_OUT_FILE = "left-out.txt"
 
@@ -44,12 +45,19 @@ def names_in(folder: Path) -> names.Names:
     return found
 
 
-def pack(folder: Path, out: Path, aliases: Aliases | None = None) -> list[str]:
-    """Returns what was left out or cut short, and why. `out` appears only once it is whole."""
+def pack(folder: Path, out: Path, aliases: Aliases | None = None, command: Sequence[str] = ()) -> list[str]:
+    """Returns what was left out or cut short, and why. `out` appears only once it is whole.
+
+    The secrets among the words of `command`, and among this process's variables, are masked wherever they stand.
+    """
     draft = out.with_name(f".{out.name}.{os.getpid()}.part")
     try:
-        with tarfile.open(draft, "w:gz", compresslevel=_GZIP_LEVEL) as archive:
-            problems = _fill(archive, folder, out.parent, aliases)
+        with (
+            draft.open("wb") as file,
+            gzip.GzipFile("", "wb", _GZIP_LEVEL, file) as compressed,  # with no name, which may be a host's
+            tarfile.open(fileobj=compressed, mode="w") as archive,
+        ):
+            problems = _fill(archive, folder, out.parent, aliases, Credentials(os.environ, command))
         draft.replace(out)
     except OSError as error:
         raise ToolError(f"{out}: {os_reason(error)}") from error
@@ -58,9 +66,11 @@ def pack(folder: Path, out: Path, aliases: Aliases | None = None) -> list[str]:
     return problems
 
 
-def _fill(archive: tarfile.TarFile, folder: Path, scratch: Path, aliases: Aliases | None) -> list[str]:
+def _fill(
+    archive: tarfile.TarFile, folder: Path, scratch: Path, aliases: Aliases | None, credentials: Credentials
+) -> list[str]:
     def clean(text: str) -> str:
-        return aliases.rewrite(_masked(text)) if aliases else _masked(text)
+        return aliases.rewrite(credentials.mask(text)) if aliases else credentials.mask(text)
 
     problems, taken = [], DistinctNames()
     for member in _members(folder):
@@ -71,7 +81,7 @@ def _fill(archive: tarfile.TarFile, folder: Path, scratch: Path, aliases: Aliase
         # Beside the archive, since a node's /tmp can be small.
         with tempfile.TemporaryFile(dir=scratch) as content:
             try:
-                _write(member, content, clean, (lambda _: True) if aliases else may_hold_secrets)
+                _write(member, content, clean, (lambda _: True) if aliases else credentials.may_be_in)
             except InputError as error:
                 problems.append(f"{name}: {clean(str(error))}")
                 if not content.tell():
@@ -135,10 +145,6 @@ def _changed_pickle(data: bytes, change: Callable[[str], str], needs: Callable[[
     except RecursionError as error:
         raise InputError("the pickle is nested too deeply") from error
     return pickle.dumps(content, protocol=2) if has_changed else data
-
-
-def _masked(text: str) -> str:
-    return "\n".join(map(mask, text.split("\n")))
 
 
 def _learning(found: names.Names, text: str) -> str:
