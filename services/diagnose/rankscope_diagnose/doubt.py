@@ -53,7 +53,8 @@ def _how_it_ended(job: Job, inputs: Sequence[Input]) -> Outcome:
     steps = course.steps[-1] if course.steps else None
     progress = f" to step {steps.last_step:,}" if steps and steps.last_step is not None else ""
     if course.finish:
-        whole = course.steps and all(state.state == "read" for state in inputs)
+        unread = (state for state in inputs if state.state != "read")
+        whole = course.steps and all(map(job.hosts.collected.needs_no_reader, unread))
         evidence = [place for place in (course.last_progress, course.finish) if place]
         summary = f"the job ran{progress} and finished" + (
             ", after an earlier attempt had ended badly" if job.earlier.of(Exit) else ""
@@ -122,8 +123,9 @@ def what_to_collect(job: Job, inputs: Sequence[Input], cause: Cause) -> list[str
     hung = (hung or bool(job.snapshots.sign)) and cause in _MAY_BE_A_HANG
     reports = job.snapshots.reports
     world_size = job.roster.world_size
+    lacks_ranks = not world_size or len(job.roster.workers) - len(job.roster.adopted) < world_size
     wanted = (
-        (_JOB_OUTPUT, not world_size or len(job.roster.workers) - len(job.roster.adopted) < world_size),
+        (_JOB_OUTPUT, lacks_ranks and not job.hosts.collected.has_all_output(inputs, world_size)),
         (_KERNEL_LOGS, "kernel-log" not in formats),
         (_FLIGHT_RECORDER, hung and "flight-recorder" not in formats),
         (_STACKS, hung and len(job.snapshots.stacks) < (world_size or 2)),

@@ -9,10 +9,13 @@ import tarfile
 from contextlib import contextmanager, suppress
 from pathlib import Path
 
+import pytest
+
 import rankscope
 from tests.servers import PATIENCE_S
 
 COLLECT = (sys.executable, "-m", "rankscope", "collect")
+drill = pytest.mark.skipif(not os.environ.get("RANKSCOPE_DRILLS"), reason="a drill: set RANKSCOPE_DRILLS=1")
 
 
 class Bundle:
@@ -66,11 +69,11 @@ class Node:
         return Bundle(self.out)
 
     @contextmanager
-    def running(self, *arguments, **options):
+    def running(self, *arguments, program=COLLECT, **options):
         """Its stdout goes to the file `seen`."""
         with (self.folder / "seen").open("wb") as seen:
             options = {"stdin": subprocess.DEVNULL, "stdout": seen, "start_new_session": True} | options
-            command = [*COLLECT, "--out", self.out, *arguments]
+            command = [*program, "--out", self.out, *arguments]
             with subprocess.Popen(command, cwd=self.folder, env=self.variables, **options) as process:
                 try:
                     yield process

@@ -10,7 +10,7 @@ import pytest
 
 import rankscope
 from tests.servers import eventually
-from tests.tools.collect.bundles import Bundle, is_running, until
+from tests.tools.collect.bundles import Bundle, drill, is_running, until
 
 STAGED = "out.tgz.parts-*/maple"
 XID = "NVRM: Xid (PCI:0000:3b:00): 79, pid=4411, GPU has fallen off the bus."
@@ -27,7 +27,7 @@ def log_now(node, *messages):
     subprocess.run(["sh", "-c", "; ".join(log(its, "-20 seconds") for its in messages)], cwd=node.folder, check=True)
 
 
-@pytest.mark.parametrize("is_busy", [False, True])
+@pytest.mark.parametrize("is_busy", [pytest.param(False, marks=drill), True])
 def test_a_healthy_command_on_a_host_with_a_past_raises_no_alarm(node, is_busy):
     node.install_gpus()
     log_now(node, XID, OOM)
@@ -57,8 +57,8 @@ def test_a_tools_complaint_counts_only_for_a_command_that_failed(node):
     "complaint",
     [
         "Failed to initialize NVML: Driver/library version mismatch",
-        "NVIDIA-SMI has failed because it couldn't communicate with the NVIDIA driver.",
-        "No devices were found",
+        pytest.param("NVIDIA-SMI has failed because it couldn't communicate with the NVIDIA driver.", marks=drill),
+        pytest.param("No devices were found", marks=drill),
     ],
 )
 def test_a_tools_complaint_does_not_outrank_the_commands_own_error(node, complaint):
@@ -121,7 +121,9 @@ def test_with_no_command_it_gathers_once_and_claims_no_job(node):
 
 def test_no_secret_is_stored_and_the_manifest_stays_json(node):
     node.variables |= {"MY_CREDENTIAL": "plum-1", "NCCL_DEBUG": "INFO", "NCCL_AUTH_TOKEN": "Plum2Plum2Plum2"}
-    bundle = node.collect("--", "echo", '{"password": "plum-3-plum"}', "--api-key", "Plum4Plum4Plum4Plum4")
+    node.variables["HF_TOKEN"] = "plum-5-plum"
+    words = '{"password": "plum-3-plum"}', "--api-key", "Plum4Plum4Plum4Plum4", "--db-password", "it's a plum, 6"
+    bundle = node.collect("--", "sh", "-c", 'printf "%s\\n" "$HF_TOKEN" "$@"', "sh", *words)
     assert [name for name, content in bundle.files.items() if b"plum" in content.lower()] == []
     assert bundle.manifest()["variables"]["NCCL_DEBUG"] == "INFO"
 
@@ -129,10 +131,19 @@ def test_no_secret_is_stored_and_the_manifest_stays_json(node):
 def test_the_jobs_own_files_are_added_and_old_dumps_are_not(node):
     node.variables["TORCH_NCCL_DEBUG_INFO_TEMP_FILE"] = "dumps/rank_"
     script = "mkdir dumps logs; echo 0 > dumps/rank_0; touch -d yesterday dumps/rank_1; echo step > logs/train.log"
-    done = node.run("--add", "logs", "--add", "absent.log", "--", "sh", "-c", script)
+    script += "; mkdir logs/a.tgz.parts-k2x9a_0q; touch logs/a.tgz.parts-k2x9a_0q/b logs/b.tgz"
+    script += "; touch -d yesterday logs/earlier.log named.log"
+    done = node.run("--add", "logs", "--add", "absent.log", "--add", "named.log", "--", "sh", "-c", script)
     others = {name for name in Bundle(node.out).files if not name.startswith("maple/")}
-    assert others == {"added/logs/train.log", "flight-recorder/rank_0"}
+    assert others == {"added/logs/train.log", "added/named.log", "flight-recorder/rank_0"}
     assert "left out: absent.log: " in done.stderr
+    assert "left out: logs: 1 file from before the command" in done.stderr
+
+
+def test_an_empty_journal_does_not_pass_for_the_kernels_log(node):
+    node.install("dmesg", "echo 'dmesg: read kernel buffer failed: Operation not permitted' >&2; exit 1")
+    node.install("journalctl", "echo '-- No entries --'")
+    assert node.collect().states("kernel log") == ["failed"] * 3
 
 
 def test_submit_gives_the_archive_the_same_verdict(node, server_url):
@@ -211,6 +222,24 @@ def test_a_job_is_healthy_only_once_every_node_has_ended_well(tmp_path):
     assert rankscope.diagnose(tmp_path).verdict.cause == "inconclusive"
     write_host(tmp_path, "birch", exit_code=0)
     assert rankscope.diagnose(tmp_path).verdict.cause == "healthy"
+
+
+@pytest.mark.parametrize(
+    ("unread", "confidence"),
+    [("system.txt", "high"), ("nvidia-smi-pmon.txt.1", "high"), ("nvidia-smi.csv", "medium"), ("job/a.txt", "medium")],
+)
+def test_files_that_are_for_people_cost_no_confidence(tmp_path, unread, confidence):
+    for host in ("maple", "birch"):
+        write_host(tmp_path, host, output="".join(f"step {step} loss 2.5\n" for step in range(9)), exit_code=0)
+    (tmp_path / "maple" / unread).write_text("nothing that a reader knows\n")
+    verdict = rankscope.diagnose(tmp_path).verdict
+    assert (verdict.cause, verdict.confidence) == ("healthy", confidence)
+
+
+def test_the_jobs_output_is_asked_for_only_while_a_nodes_is_missing(tmp_path):
+    for host, is_asked in (("maple", True), ("birch", False)):
+        write_host(tmp_path, host, output="step 1 loss 2.5\n", interrupted_by="SIGTERM", signal=15)
+        assert ("own output" in str(rankscope.diagnose(tmp_path).health.next_actions)) == is_asked
 
 
 @pytest.mark.parametrize("hostnames", [("ip-10-0-0-1", "ip-10-0-0-2"), ("box", "box"), ("maple", "localhost")])

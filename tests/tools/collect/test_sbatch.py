@@ -8,11 +8,17 @@ import pytest
 
 from tests.servers import eventually
 from tests.slurm import NODES, slurm_cluster
-from tests.tools.collect.bundles import Bundle, until
+from tests.tools.collect.bundles import Bundle, drill, until
 
 SCRIPT = Path(__file__).parents[3] / "deploy" / "slurm" / "collect.sbatch"
-drill = pytest.mark.skipif(not os.environ.get("RANKSCOPE_DRILLS"), reason="a drill: set RANKSCOPE_DRILLS=1")
 STEPS = 'for step in $(seq 9999); do echo "step $step loss 2.5"; sleep 0.1; done'
+FAILURE = """
+error='RuntimeError: [gloo/transport/tcp/pair.cc:534] Connection closed by peer [127.0.0.1]:4411'
+[ "$SLURM_NODEID" = "$1" ] && error='ValueError: shard 17 has no labels'
+for line in 'Traceback (most recent call last):' '  File "train.py", line 13, in <module>' "$error"; do
+    echo "[rank$SLURM_NODEID]: $line" >&2
+done
+exit 1"""
 
 
 @pytest.fixture(scope="module")
@@ -26,9 +32,14 @@ def submit(slurm, folder, *arguments, options=()):
     return slurm.submit("--nodes=2", *options, SCRIPT, *arguments, cwd=folder, PATH=path, GLOO_SOCKET_IFNAME="lo")
 
 
-def torchrun(python, *arguments):
+@pytest.fixture(params=["shell", pytest.param("torchrun", marks=drill)])
+def training(request):
+    """A job of two ranks, to which a rank that is to fail may be added."""
+    if request.param == "shell":
+        return "--", "sh", "-c", f'[ -z "$1" ] && {{ {STEPS}; }}; {FAILURE}', "sh"
+    python = request.getfixturevalue("torch_python")
     launch = f"{python} -m torch.distributed.run --nnodes=2 --node-rank=$SLURM_NODEID --master-addr=127.0.0.1"
-    return "--", "sh", "-c", f'exec {launch} "$@"', "sh", Path(__file__).with_name("train.py"), *arguments
+    return "--", "sh", "-c", f'exec {launch} "$@"', "sh", Path(__file__).with_name("train.py")
 
 
 def wait_for_steps(folder):
@@ -41,8 +52,8 @@ def only_bundle(slurm, folder, job):
     return Bundle(folder / f"rankscope-{job}.tgz")
 
 
-def test_the_rank_that_failed_is_named_from_the_archive(slurm, tmp_path, torch_python):
-    job = submit(slurm, tmp_path, *torchrun(torch_python, "1"))
+def test_the_rank_that_failed_is_named_from_the_archive(slurm, tmp_path, training):
+    job = submit(slurm, tmp_path, *training, "1")
     assert slurm.wait(job) == "FAILED"
     report = only_bundle(slurm, tmp_path, job).report()
     assert "shard 17 has no labels" in report.verdict.summary
@@ -50,13 +61,15 @@ def test_the_rank_that_failed_is_named_from_the_archive(slurm, tmp_path, torch_p
     assert (report.job.job_id, report.job.hosts) == (job, list(NODES))
 
 
-def test_a_cancelled_job_leaves_a_bundle_and_no_process(slurm, tmp_path, torch_python):
-    job = submit(slurm, tmp_path, *torchrun(torch_python))
+def test_a_cancelled_job_leaves_a_bundle_and_no_process(slurm, tmp_path, training):
+    job = submit(slurm, tmp_path, *training)
     wait_for_steps(tmp_path)
     slurm.run("scancel", job)
     assert slurm.wait(job) == "CANCELLED"
     bundle = only_bundle(slurm, tmp_path, job)
-    assert bundle.report().verdict.cause == "preempted"
+    report = bundle.report()
+    assert report.verdict.cause == "preempted"
+    assert "own output" not in str(report.health.next_actions)
     assert [bundle.manifest(node)["command"]["interrupted_by"] for node in NODES] == ["SIGTERM"] * 2
 
 

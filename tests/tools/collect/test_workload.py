@@ -2,14 +2,17 @@
 
 import json
 import os
+import random
 import resource
 import signal
 import subprocess
 import sys
+from contextlib import suppress
 
 import pytest
 
 from rankscope_tools.collect.processes import family
+from rankscope_tools.collect.workload import Workload
 from tests.servers import PATIENCE_S, eventually
 from tests.tools.collect.bundles import COLLECT, Bundle, is_running, until
 
@@ -23,6 +26,12 @@ print("ready", flush=True)
 while (number := signal.sigwait(wanted)) != signal.SIGUSR2:
     print(number.name, flush=True)
 """
+IMPATIENT = """
+import runpy
+from rankscope_tools.collect.host import Host
+Host.grace_s = 0
+runpy.run_module("rankscope", run_name="__main__")
+"""
 
 
 def test_streams_stdin_and_exit_code_pass_through(node):
@@ -35,6 +44,26 @@ def test_streams_stdin_and_exit_code_pass_through(node):
     assert bundle.text("job/stdout.log") == "from stdin\n"
     assert bundle.manifest()["command"]["exit_code"] == 7
     assert not list(node.folder.glob("*.parts-*"))
+
+
+def test_binary_output_passes_through_and_costs_no_line_of_the_log(node):
+    junk = random.Random(1).randbytes(200_000)
+    error = b"\ntorch.OutOfMemoryError: CUDA out of memory. Tried to allocate 2.00 GiB.\n"
+    assert node.run("--", "sh", "-c", "cat; exit 1", input=junk + error, text=False).stdout == junk + error
+    assert Bundle(node.out).report().verdict.cause == "gpu_out_of_memory"
+
+
+def test_closed_streams_send_the_output_to_no_file_of_ours(node):
+    done = node.run("--", "sh", "-c", "echo once; exit 3", preexec_fn=lambda: os.closerange(0, 3))
+    assert done.returncode == 3
+    assert Bundle(node.out).text("job/stdout.log") == "once\n"
+
+
+def test_a_script_with_no_interpreter_is_told_so(node):
+    (script := node.folder / "train.sh").write_text("echo step\n")
+    script.chmod(0o755)
+    workload = Workload([str(script)], {})
+    assert (workload.code, "#!/bin/sh" in workload.problem) == (126, True)
 
 
 def test_death_by_signal_passes_through(node):
@@ -76,8 +105,9 @@ def test_each_signal_arrives_once_however_it_is_sent(node, leaves_group):
         eventually(lambda: "SIGUSR1" in node.seen())
         os.killpg(collect.pid, signal.SIGINT)  # as a terminal does
         eventually(lambda: "SIGINT" in node.seen())
-        for pid in family(collect.pid):  # as Slurm does
-            subprocess.run(["sh", "-c", f"kill -TERM {pid}"], capture_output=True, check=False)
+        for pid in reversed(family(collect.pid)):  # as Slurm does; collect last, however slowly this runs
+            with suppress(ProcessLookupError):
+                os.kill(pid, signal.SIGTERM)
         eventually(lambda: "SIGTERM" in node.seen())
         os.kill(collect.pid, signal.SIGUSR2)  # passed on after any second copy of the others
         assert collect.wait(PATIENCE_S) == 0
@@ -85,8 +115,9 @@ def test_each_signal_arrives_once_however_it_is_sent(node, leaves_group):
 
 
 def test_a_bundle_is_written_while_the_command_ignores_sigterm(node):
-    with node.running("--", "sh", "-c", f"trap '' TERM; echo ready; {until('[ -e go ]')}; echo saved") as collect:
-        eventually(lambda: "ready" in node.seen())
+    script = f"trap '' TERM; echo ready; {until('[ -e go ]')}; echo saved"
+    with node.running("--", "sh", "-c", script, program=(sys.executable, "-c", IMPATIENT, "collect")) as collect:
+        eventually(lambda: node.staged("job/stdout.log"))
         collect.terminate()
         eventually(node.out.exists)
         early = Bundle(node.out)

@@ -3,13 +3,15 @@
 import os
 import shutil
 import tempfile
-from collections.abc import Callable, Sequence
+import time
+from collections.abc import Callable
 from contextlib import suppress
 from pathlib import Path
 
 from rankscope_bundle.errors import os_reason
 from rankscope_report.words import printable
 from rankscope_tools.collect import files
+from rankscope_tools.collect.request import Request
 from rankscope_tools.errors import ToolError
 
 # Packs a folder into a file. Returns warnings, and raises `ToolError`.
@@ -17,9 +19,10 @@ Pack = Callable[[Path, Path], list[str]]
 
 
 class Archive:
-    def __init__(self, out: Path, added: Sequence[Path], pack: Pack) -> None:
+    def __init__(self, out: Path, request: Request, pack: Pack) -> None:
         """Raises `ToolError` if `out` cannot be written."""
-        self._out, self._added, self._pack = out, added, pack
+        self._out, self._added, self._pack = out, request.added, pack
+        self._since_s = time.time() if request.command else 0
         try:
             if out.exists() and not out.is_file():
                 raise ToolError(f"--out {out}: it is {'a folder' if out.is_dir() else 'not a file'}")
@@ -30,7 +33,7 @@ class Archive:
 
     def write(self, *, is_final: bool) -> bool:
         try:
-            copied = files.add(self._added, self.staging, self._out)
+            copied = files.add(self._added, self.staging, self._out, self._since_s)
             warnings = [f"left out: {path}: {problem}" for path, problem in copied]
             warnings += self._pack(self.staging, self._out)
         except Exception as error:  # whatever it was, the command's exit code must get through

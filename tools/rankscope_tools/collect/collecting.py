@@ -1,5 +1,6 @@
 """One run of `collect`, from the start of the command to the archive."""
 
+import os
 import time
 from pathlib import Path
 
@@ -19,9 +20,10 @@ _GLANCE_S = 0.5
 def collect(request: Request, out: Path, pack: Pack, *, all_nodes: bool = False) -> int:
     """Returns the exit code, negative for a signal. Raises `ToolError`, but only before the command starts."""
     _check(request)
+    _reserve_standard_descriptors()
     if all_nodes:
         allocation.check()
-    archive = Archive(allocation.spared(out) if all_nodes else out, request.added, pack)
+    archive = Archive(allocation.spared(out) if all_nodes else out, request, pack)
     try:
         collector = (Allocation if all_nodes else Host)(request, archive.staging)
     except OSError as error:
@@ -47,6 +49,13 @@ def _check(request: Request) -> None:
             raise ToolError(f"{flag} needs a command")
     if request.iperf3_server is not None:
         iperf3_values(request.iperf3_server)
+
+
+def _reserve_standard_descriptors() -> None:
+    """A daemon may have closed them, and the command's output would then go to whichever file we open next."""
+    while (descriptor := os.open(os.devnull, os.O_RDWR)) <= 2:
+        pass
+    os.close(descriptor)
 
 
 def _run(collector: Host | Allocation, request: Request, archive: Archive | None) -> int:

@@ -1,6 +1,7 @@
 """Carries one of the command's streams to the user, and saves a copy that can never hold the command up."""
 
 import os
+import re
 import select
 import threading
 import time
@@ -16,6 +17,9 @@ _MOST_UNSAVED_BYTES = 64 << 20
 # After the command's end, a `tee` that it started may still write. A daemon that it left may write for ever.
 _LINGER_S = 0.5
 _MOST_BUFFERED_BYTES = 1 << 20  # the largest pipe that Linux gives without privilege
+# From a line's first to its last byte that no terminal is sent. With these, the whole log could be left out as binary.
+_JUNK = rb"[\0\x03-\x06\x10-\x1a\x1c-\x1f]"
+_BINARY = re.compile(rb"%s(?:[^\n]*%s)?" % (_JUNK, _JUNK))
 
 
 class Output:
@@ -35,7 +39,7 @@ class Output:
         def save() -> None:
             spool = Spool(folder / f"{self._name}.log", _PART_BYTES)
             while data := self._unsaved.get():
-                spool.write_lines(data)
+                spool.write_lines(_BINARY.sub(b"<binary>", data))
                 self._saved_bytes += len(data)
             cut = "it was too long or too fast to keep whole" if spool.has_gap or self._has_dropped else None
             manifest.note(self._name, "ran", cut, file=f"{folder.name}/{self._name}.log" if self._saved_bytes else None)

@@ -13,6 +13,7 @@ from rankscope_tools.collect.table import Item, When
 from rankscope_tools.programs import Outcome
 
 _MOST_INTERFACES = 32  # virtual functions can run to hundreds
+_EMPTY_JOURNAL = "-- No entries --"  # and exit code 0, also for a user who may not read it
 
 
 class Readings:
@@ -59,6 +60,8 @@ class Readings:
             outcome = self._run(words, item.limit_s)
             if outcome.state == "missing" and item.from_proc and (text := next(item.from_proc(), "")):
                 outcome, line = Outcome("ran", stdout=text), f"{line} (as worked out from /sys)"
+            if item.when is When.LOG and outcome.stdout.rstrip().endswith(_EMPTY_JOURNAL):
+                outcome = Outcome("failed", stderr=outcome.stderr or "the journal has no kernel messages for this user")
             # What nvidia-smi says as it fails is evidence too.
             text = outcome.stdout if outcome.stdout.endswith("\n") else f"{outcome.stdout}\n"
             file = None

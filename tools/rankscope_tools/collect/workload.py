@@ -1,5 +1,6 @@
 """The user's command, started as it would have been without us."""
 
+import errno
 import os
 import subprocess
 import threading
@@ -34,6 +35,8 @@ class Workload:
         except OSError as error:
             is_missing = isinstance(error, FileNotFoundError)
             self.problem = f"{words[0]}: {'command not found' if is_missing else os_reason(error)}"
+            if error.errno == errno.ENOEXEC:
+                self.problem += " (a script needs a first line such as #!/bin/sh)"
             self._end(_NOT_FOUND if is_missing else _NOT_EXECUTABLE)
         else:
             self.pid = self._process.pid

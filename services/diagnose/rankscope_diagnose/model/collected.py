@@ -1,5 +1,6 @@
 """What the manifests of `rankscope collect` say: whose each folder is, and when and how the command ran there."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 from datetime import datetime
 
@@ -8,9 +9,12 @@ from rankscope_schemas.facts.base import Clock, Fact, Place, Stamp
 from rankscope_schemas.facts.job import Error, Exit, Setting
 from rankscope_schemas.facts.node import Boot
 from rankscope_schemas.facts.signs import Sign
+from rankscope_schemas.report import Input
 
 _MANIFEST = "manifest.json"
 _COMMANDS_OWN = "job/"  # its output, dumps and stacks; the other files are the output of tools
+# The first two are for people. The others hold only a banner until their first interval has passed.
+_MAY_BE_UNREAD = ("system.txt", "nvidia-smi-pmon.txt", "mpstat.txt", "pidstat.txt", "iostat.txt")
 # How a job fails for want of a working driver, here or on a peer.
 _NO_REASON = (Sign.NO_DEVICE, Sign.GPU_CALL_FAILED, Sign.COMMUNICATION_FAILED, Sign.PEER_GONE, Sign.CHILD_FAILED)
 
@@ -77,6 +81,16 @@ class Collected:
         """Whether the fact is a manifest's."""
         return fact.at.file.removesuffix(_MANIFEST) in self._by_folder
 
+    def needs_no_reader(self, state: Input) -> bool:
+        its = self.holding(state.file)
+        return bool(its and state.state == "unrecognised" and state.file.startswith(_MAY_BE_UNREAD, len(its.folder)))
+
+    def has_all_output(self, inputs: Sequence[Input], world_size: int | None) -> bool:
+        """Outside Slurm nothing says how many hosts there were, so ranks that are not seen may be another's."""
+        holders = (self.holding(state.file) for state in inputs if f"/{_COMMANDS_OWN}std" in f"/{state.file}")
+        commands, expected = self._commands()
+        return any(holders) and (len(commands) >= expected if expected else not world_size)
+
     def without_idle_complaints(self, errors: list[Error]) -> list[Error]:
         """nvidia-smi on a broken driver prints what a job would. It counts only for a failure with no other reason."""
         of_tools = {
@@ -92,7 +106,12 @@ class Collected:
     @property
     def finish(self) -> Place | None:
         """Only if the command ended well, and by itself, on every host that it ran on."""
-        commands = [its for its in self.all if its.has_command]
-        expected = (int(count) for its in commands if (count := its.settings.get("command_hosts", "")).isdecimal())
+        commands, expected = self._commands()
         clean = [its.exit for its in commands if its.exit and its.exit.code == 0 and not its.exit.stopped]
-        return clean[0].at if clean and len(clean) >= max([len(commands), *expected]) else None
+        return clean[0].at if clean and len(clean) >= max(len(commands), expected) else None
+
+    def _commands(self) -> tuple[list[Collection], int]:
+        """The folders in which the command ran, and on how many hosts Slurm started it, or 0."""
+        commands = [its for its in self.all if its.has_command]
+        counts = (int(count) for its in commands if (count := its.settings.get("command_hosts", "")).isdecimal())
+        return commands, max(counts, default=0)
