@@ -102,6 +102,7 @@ def _print_transfers(request: "Simulation", collective: str, size_bytes: int | N
 def _print_diagnosis(request: "Simulation", out: Path | None, targets: dict[str, float], form: ReportFormat) -> None:
     from rankscope.offline import report_on
     from rankscope_simulator.simulate import write_evidence
+    from rankscope_tools.launch.record import Record, write_record
 
     with nullcontext(out) if out else tempfile.TemporaryDirectory(prefix="rankscope-") as place:
         folder = Path(place)
@@ -109,6 +110,7 @@ def _print_diagnosis(request: "Simulation", out: Path | None, targets: dict[str,
             if folder.exists() and any(folder.iterdir()):
                 fail(f"{folder} is not empty: --out takes a new or empty folder, so that nothing is overwritten")
             write_evidence(request, folder)
+            write_record(Record(simulation=request), folder)
         except OSError as error:
             fail(f"cannot write to {folder}: {error.strerror}")
         with reading_progress() as progress:

@@ -14,8 +14,9 @@ from rankscope.client.errors import ServerError, Unavailable, refusal
 from rankscope.client.sse import Message, messages
 from rankscope.client.uploads import Part
 from rankscope_schemas.history import BaselineHistory, RunDeltas
-from rankscope_schemas.report import Assessment, Model
+from rankscope_schemas.report import Model, Report
 from rankscope_schemas.scaling import Scaling
+from rankscope_schemas.simulation import Simulation
 
 Json = dict[str, Any]
 Answer = TypeVar("Answer", bound=Model)
@@ -52,6 +53,15 @@ class Api:
     def add_evidence(self, run_id: str, files: Sequence[Part], fields: Mapping[str, str]) -> Json:
         return self._call("POST", f"{_run_path(run_id)}/evidence", files=files, data=fields, timeout=_UPLOAD_TIMEOUT)
 
+    def simulate(self, request: Simulation, description: Mapping[str, object]) -> Json:
+        return self._call("POST", "/api/runs", json={**description, "simulate": request.model_dump()})
+
+    def simulation_of(self, run_id: str) -> Simulation | None:
+        """What was asked of the simulator, unless the run was uploaded."""
+        events = self._call("GET", f"{_run_path(run_id)}/events")["items"]
+        asked = next((event["data"].get("simulation") for event in events if event["type"] == "run.submitted"), None)
+        return self._parsed(Simulation, asked) if asked else None
+
     def finished_run(self, run_id: str) -> Json:
         pauses = _pauses()
         while (run := self._call("GET", _run_path(run_id)))["status"] == "pending":
@@ -68,11 +78,11 @@ class Api:
             if not cursor or len(items) >= limit:
                 return {"items": items, "next": cursor}
 
-    def report(self, run_id: str) -> Assessment:
+    def report(self, run_id: str) -> Report:
         """Waits for it."""
         if (run := self.finished_run(run_id))["status"] == "failed":
             raise ServerError(f"run {run_id} failed: {run['error']}")
-        return self._parsed(Assessment, run)
+        return self._parsed(Report, run)
 
     def deltas(self, run_id: str) -> RunDeltas:
         self.finished_run(run_id)
