@@ -5,7 +5,7 @@ from typing import Annotated
 
 import typer
 
-from rankscope.cli.options import Targets, parse_targets
+from rankscope.cli.options import PlaybookFolder, Targets, parse_targets
 from rankscope.cli.output import ReportFormat, exit_code, fail, print_report
 from rankscope.cli.progress import reading_progress
 
@@ -22,6 +22,7 @@ def diagnose(
             min=1, envvar="RANKSCOPE_WORKERS", help="Processes that read large input. By default, one a core."
         ),
     ] = None,
+    playbooks: PlaybookFolder = None,
 ) -> None:
     """Diagnose a job from its logs, with no server.
 
@@ -33,7 +34,7 @@ def diagnose(
 
     try:
         with reading_progress() as progress:
-            report = report_on(paths, progress, parse_targets(targets), workers)
+            report = report_on(paths, progress, parse_targets(targets), workers, playbooks)
     except InputError as error:
         fail(str(error))
     print_report(report, form)

@@ -1,5 +1,6 @@
 """Options that several commands take."""
 
+from pathlib import Path
 from typing import Annotated
 
 import typer
@@ -14,6 +15,10 @@ Targets = Annotated[
         envvar="RANKSCOPE_TARGETS",
         help="A target for the health score, such as scaling_efficiency=0.8. May be repeated.",
     ),
+]
+PlaybookFolder = Annotated[
+    Path | None,
+    typer.Option(metavar="DIR", envvar="RANKSCOPE_PLAYBOOKS", help="Your own playbook steps, to override or add."),
 ]
 
 

@@ -6,6 +6,7 @@ from typing import Annotated
 
 import typer
 
+from rankscope.cli.options import PlaybookFolder
 from rankscope.cli.output import fail
 from rankscope.server.settings import DEFAULT_PORT, CannotServe, Role, Settings
 
@@ -25,6 +26,7 @@ def serve(
         str | None, typer.Option(envvar="RANKSCOPE_DATABASE_URL", help="postgresql://USER@HOST/DATABASE")
     ] = None,
     no_auth: Annotated[bool, typer.Option("--no-auth", help="Allow an address beyond loopback with no token.")] = False,
+    playbooks: PlaybookFolder = None,
 ) -> None:
     """Run the server: with no role, all four services in this process, with no set-up.
 
@@ -32,7 +34,7 @@ def serve(
     """
     token = os.environ.get("RANKSCOPE_TOKEN", "").strip() or None  # not a flag, which `ps` would show
     try:
-        settings = Settings(role, host, port, data, nats_url, database_url, token, no_auth)
+        settings = Settings(role, host, port, data, nats_url, database_url, token, no_auth, playbooks)
 
         from rankscope.server.process import run
 

@@ -9,6 +9,7 @@ from contextlib import AsyncExitStack
 
 from rankscope.server.listening import listen, serve_http, url_of
 from rankscope.server.settings import CannotServe, Role, Settings
+from rankscope_advisor.playbook_files import PlaybookError, load_playbooks
 from rankscope_advisor.service import advisor_consumer
 from rankscope_api.app import api_app, health_app
 from rankscope_api.service import ApiService
@@ -38,11 +39,12 @@ def run(settings: Settings) -> None:
     gc.set_threshold(_COLLECT_AFTER)
     try:
         asyncio.run(_run(settings))
-    except* (CannotOpen, DatabaseUnusable, CannotServe) as errors:
+    except* (CannotOpen, DatabaseUnusable, CannotServe, PlaybookError) as errors:
         raise CannotServe(str(errors.exceptions[0])) from None
 
 
 async def _run(settings: Settings) -> None:
+    load_playbooks(settings.playbooks)  # a bad file stops the server before it takes a port or a run
     stopping = asyncio.Event()
     for number in (signal.SIGTERM, signal.SIGINT):
         asyncio.get_running_loop().add_signal_handler(number, stopping.set)

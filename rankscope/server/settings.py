@@ -29,6 +29,7 @@ class Settings:
     database_url: str | None = field(default=None, repr=False)
     token: str | None = field(default=None, repr=False)
     no_auth: bool = False
+    playbooks: Path | None = None
 
     def __post_init__(self) -> None:
         urls = {

@@ -3,6 +3,7 @@
 An action is the immediate one in NVIDIA's Xid catalog. None is "replace the GPU": only recurrence calls for that.
 """
 
+from collections.abc import Iterable
 from dataclasses import dataclass
 from enum import StrEnum, auto
 
@@ -165,3 +166,10 @@ def describe_xid(code: int, *, switch: bool = False) -> XidMeaning:
         title = _SXID_TITLES.get(code, "an NVSwitch error")
         return XidMeaning(title, Cause.NVLINK_ERROR, XidAction.CHECK_NVLINK, only_if_fatal=True)
     return _XIDS.get(code) or XidMeaning("an error of unknown meaning", None, XidAction.UNKNOWN)
+
+
+def gravest(codes: Iterable[int]) -> int | None:
+    """Of Xids that came together, the first of those whose action goes furthest."""
+    order = (XidAction.RESTART_MACHINE, XidAction.RESET_GPU, XidAction.CHECK_NVLINK, XidAction.UNKNOWN)
+    mildness = {action: place for place, action in enumerate(order)}
+    return min(codes, key=lambda code: mildness.get(describe_xid(code).action, len(order)), default=None)

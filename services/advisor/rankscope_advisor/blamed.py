@@ -1,9 +1,9 @@
 """Whether the evidence is strong enough to keep work off a host. The playbook and `retry` both go by this."""
 
 from rankscope_advisor.names import culprit_hosts, host_names
-from rankscope_catalog.xids import XidAction, describe_xid
+from rankscope_catalog.xids import XidAction, describe_xid, gravest
 from rankscope_schemas.causes import Cause
-from rankscope_schemas.report import Assessment, Confidence, Finding, Role
+from rankscope_schemas.report import Assessment, Confidence, Culprit, Finding, Role, Verdict
 
 HOST_FAULTS = frozenset(
     {
@@ -17,8 +17,6 @@ HOST_FAULTS = frozenset(
         Cause.LINK_FAILURE,
     }
 )
-# From the gravest down. Where several Xids came together, the gravest says what to do.
-_GRAVITY = (XidAction.RESTART_MACHINE, XidAction.RESET_GPU, XidAction.CHECK_NVLINK, XidAction.UNKNOWN)
 
 
 def grounds(diagnosis: Assessment) -> list[Finding]:
@@ -28,11 +26,7 @@ def grounds(diagnosis: Assessment) -> list[Finding]:
 
 
 def gravest_xid(diagnosis: Assessment) -> int | None:
-    def mildness(code: int) -> int:
-        action = describe_xid(code).action
-        return _GRAVITY.index(action) if action in _GRAVITY else len(_GRAVITY)
-
-    return min((found.xid for found in grounds(diagnosis) if found.xid is not None), key=mildness, default=None)
+    return gravest(found.xid for found in grounds(diagnosis) if found.xid is not None)
 
 
 def is_contained(diagnosis: Assessment) -> bool:
@@ -53,8 +47,15 @@ def blames_most_hosts(diagnosis: Assessment) -> bool:
     return len(blamed) > 1 and 2 * len(blamed) > len({*blamed, *host_names(diagnosis, diagnosis.job.hosts)})
 
 
+def _lost_a_node(verdict: Verdict) -> bool:
+    """A whole host is surely gone. The death of one process says nothing of its host."""
+    whole_hosts = all(culprit == Culprit(host=culprit.host) for culprit in verdict.culprits)
+    return verdict.cause is Cause.WORKER_FAILURE and verdict.confidence is Confidence.HIGH and whole_hosts
+
+
 def bad_hosts(diagnosis: Assessment) -> list[str]:
     verdict = diagnosis.verdict
-    if verdict.cause not in HOST_FAULTS or verdict.confidence is Confidence.LOW or by_probe(diagnosis):
+    is_at_fault = verdict.cause in HOST_FAULTS or _lost_a_node(verdict)
+    if not is_at_fault or verdict.confidence is Confidence.LOW or by_probe(diagnosis):
         return []
     return [] if is_contained(diagnosis) or blames_most_hosts(diagnosis) else culprit_hosts(diagnosis)

@@ -7,8 +7,9 @@ from rankscope_schemas.report import Assessment, Culprit
 
 # gpu-07.cluster.local, mlx5_0:1, 4411_3. No leading dash, which is an option, nor Slurm's commas and brackets.
 _NAME = re.compile(r"\w[\w.:+-]{0,252}", re.ASCII)
-# To scontrol, NodeName=ALL is the whole cluster. The others are whichever machine the command is pasted on.
-_NO_HOST = re.compile(r"all|localhost(\..*)?|127\.[\d.]+|0\.0\.0\.0", re.IGNORECASE)
+# To scontrol, NodeName=ALL is the whole cluster. Loopback is whichever machine the command is pasted on.
+# Twelve hex digits are a container's name for itself.
+_NO_HOST = re.compile(r"all|localhost(\..*)?|127\.[\d.]+|0\.0\.0\.0|[0-9a-f]{12}", re.IGNORECASE)
 _ADDRESS = re.compile(r"[\d.]+|.*:.*")
 
 

@@ -40,7 +40,7 @@ def reach(on: str, templates: Sequence[str], run: Situation) -> Reached | None:
             by_command[command].append(place)
     if by_command:
         line = "; ".join(_visits(command, alike, run) for command, alike in by_command.items())
-        notes = [_DEBUG_POD, *[_OPERATOR] * ("nvidia-smi" in line)] if line.count("kubectl debug") else []
+        notes = [_DEBUG_POD, *[_OPERATOR] * ("nvidia-smi" in line)] if "kubectl debug" in line else []
         return Reached(line, note, " ".join(notes))
     if places or on == "bad_hosts" or not (command := _filled(templates, run, run.diagnosis.verdict.culprits)):
         return None
@@ -48,7 +48,7 @@ def reach(on: str, templates: Sequence[str], run: Situation) -> Reached | None:
         nodes = as_command('$(scontrol show hostnames "$(sacct -j {{job_id}} -XnP -o NodeList)")', run.values)
         visit = _visit("host", '"$name"', command, run)
         return Reached(f'for name in {nodes}; do echo "== $name"; {visit}; done')
-    where = "in the job's container" if in_pods and on == "workers" else "on each of the job's hosts"
+    where = "in the job's container" if in_pods and on == "workers" else "on each host"
     return Reached(command, f" (run it {where})")
 
 

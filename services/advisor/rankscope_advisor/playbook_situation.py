@@ -8,20 +8,19 @@ from rankscope_advisor import blamed
 from rankscope_advisor.names import culprit_hosts, host_names, names
 from rankscope_advisor.playbook_templates import Values
 from rankscope_catalog.xids import XidAction, describe_xid
-from rankscope_report.words import listing, numbered
+from rankscope_report.words import listing
 from rankscope_schemas.report import Assessment, Confidence, Culprit
 
 CONDITIONS = frozenset(
     {"slurm", "kubernetes", "ssh", "nvidia", "amd", "simulated", "slow", "sure", "probe", "widespread", "contained"}
-    | {"one_node", "gpu_culprit", "nic_culprit"}
     | {f"xid_{action}" for action in XidAction}
 )
 FREE_TEXT_VALUES = frozenset({"file", "checkpoint"})
 VALUES = FREE_TEXT_VALUES | {
-    *("cause", "job_id", "namespace", "in_namespace", "pod", "pods", "lines", "xid", "ranks", "loader_factor"),
+    *("cause", "job_id", "namespace", "in_namespace", "pod", "pods", "lines", "xid", "loader_factor"),
     *("host", "other_host", "hosts", "host_list", "where", "bad_hosts", "bad_host_list", "bad_where"),
 }
-DEVICE_VALUES = frozenset({"gpu", "gpu_id", "pci", "nic"})
+DEVICE_VALUES = frozenset({"rank", "gpu", "gpu_id", "pci", "nic"})
 
 _LINES_BEFORE, _LINES_AFTER = 40, 5  # a traceback stands above the line that names its error
 # 0000:4c:00, with or without its function
@@ -53,9 +52,6 @@ def situation(diagnosis: Assessment) -> Situation:
         "probe": blamed.by_probe(diagnosis),
         "widespread": blamed.blames_most_hosts(diagnosis),
         "contained": blamed.is_contained(diagnosis),
-        "one_node": len(job.hosts) == 1,
-        "gpu_culprit": any("gpu_id" in device_values(culprit) for culprit in verdict.culprits),
-        "nic_culprit": any("nic" in device_values(culprit) for culprit in verdict.culprits),
         f"xid_{describe_xid(xid or 0).action}": xid is not None,
     }
     namespace = _first(names([job.namespace]))
@@ -70,13 +66,13 @@ def device_values(culprit: Culprit) -> dict[str, str]:
     # Indexes shift when a GPU is lost, and addresses do not.
     gpu_id = f"{pci}.0" if pci and (gpu or not culprit.nic) else gpu
     values = {"gpu": gpu, "pci": pci, "gpu_id": gpu_id, "nic": _first(names([culprit.nic])).partition(":")[0]}
+    values["rank"] = _first(names([culprit.rank]))
     return {name: value for name, value in values.items() if value}
 
 
 def _names(diagnosis: Assessment) -> dict[str, str | list[str]]:
     job, culprits = diagnosis.job, diagnosis.verdict.culprits
     hosts, bad, pods = culprit_hosts(diagnosis), blamed.bad_hosts(diagnosis), names(c.pod for c in culprits)
-    ranks = {culprit.rank for culprit in culprits if culprit.rank is not None}
     ends = names([*hosts, *host_names(diagnosis, job.hosts)])
     peers = [host for host in ends[1:] if host not in bad] or ends[1:]
     anywhere = listing(ends) if ends else "the job's hosts"
@@ -88,7 +84,6 @@ def _names(diagnosis: Assessment) -> dict[str, str | list[str]]:
         "pod": _first(pods),
         "pods": pods,
         "xid": _first(names([blamed.gravest_xid(diagnosis)])),
-        "ranks": numbered("rank", ranks) if ranks else "",
         "host": _first(ends),
         "other_host": _first(peers),
         "hosts": hosts,

@@ -9,10 +9,10 @@ from rankscope_schemas.report import Assessment, Confidence, Retry, Role
 
 # These may well not happen twice. Every other cause but a host's fault comes back until someone changes something.
 _PASSING = {
-    Cause.WORKER_FAILURE: "A worker died, and nothing shows that its host or the program is at fault.",
+    Cause.WORKER_FAILURE: "A worker died, and nothing singles out a host or the program.",
     Cause.RDMA_TRANSPORT_ERROR: "Transfers failed with no link at fault, which may pass, and blames neither end.",
     Cause.RANK_STALLED: "A stall may not come back. If the same rank stalls at the same step, it is the program.",
-    Cause.PREEMPTED: "The job was ended from outside, through no fault of its own. If a person did that, ask first.",
+    Cause.PREEMPTED: "The job was ended from outside, through no fault of its own.",
 }
 
 
@@ -21,7 +21,7 @@ def retry(diagnosis: Assessment) -> Retry:
     if cause is Cause.HEALTHY:
         return Retry(reason="The job worked.")
     if hosts := blamed.bad_hosts(diagnosis):
-        reason = f"The fault ({cause}) stays with {listing(hosts)}, and the job can run elsewhere."
+        reason = f"The fault lies with {listing(hosts)} ({cause}), so the job can run elsewhere."
         return Retry(action="exclude_and_retry", exclude_hosts=hosts, reason=reason)
     if blamed.by_probe(diagnosis):
         return Retry(reason="The verdict is the probe's, about the network and not about how a job ended.")
@@ -33,6 +33,8 @@ def retry(diagnosis: Assessment) -> Retry:
         return Retry(reason="The evidence does not show how the job went.")
     if cause in blamed.HOST_FAULTS:
         return _with_no_host_to_exclude(diagnosis)
+    if cause is Cause.PREEMPTED and diagnosis.verdict.confidence is not Confidence.HIGH:
+        return Retry(reason="Someone may have meant to stop the job: ask before it runs again.")
     if cause in _PASSING:
         return Retry(action="retry", reason=_PASSING[cause])
     if cause is Cause.TIME_LIMIT:

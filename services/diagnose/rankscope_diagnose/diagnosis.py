@@ -145,6 +145,7 @@ def _finding(job: Job, charge: Charge, role: Role) -> Finding:
         confidence=suspect.confidence,
         summary=_told(suspect, suspect.caveat * (role is Role.CAUSE)),
         count=suspect.count,
+        xid=suspect.xid,
         step_share=None if suspect.step_share is None else round(suspect.step_share, 3),
         culprits=blame.bounded(job, suspect.culprits),
         evidence=_quote(job, suspect.evidence),

@@ -33,6 +33,7 @@ class Suspect:
     evidence: Sequence[Place]
     culprits: Sequence[Culprit] = ()
     count: int = 1
+    xid: int | None = None  # the one that says what to do with the GPU
     step_share: float | None = None  # what a slowdown costs, where that was measured
     caveat: str = ""  # ends the summary, but only where nothing better explains the job
     dismissed: str | None = None  # why it cannot be the cause

@@ -4,7 +4,7 @@ from dataclasses import replace
 from functools import lru_cache
 from math import inf
 
-from rankscope_catalog.xids import describe_xid
+from rankscope_catalog.xids import describe_xid, gravest
 from rankscope_diagnose import blame
 from rankscope_diagnose.model.job import Job, Timing
 from rankscope_diagnose.model.waits import silent_ranks
@@ -107,6 +107,7 @@ def node_faults(
             evidence=[*(report.at for report in first_wave[:2]), *([] if dismissed else placed)],
             culprits=blame.narrow(job, culprits),
             count=sum(report.count for report in group),
+            xid=_gravest_xid(job, group, first_wave),
             dismissed=dismissed,
             reported_late=True,  # `timing` has already placed it
         )
@@ -192,6 +193,13 @@ def _standing(job: Job, timing: Timing, culprits: list[Culprit], weight: Weight)
     if any(is_troubled(job, culprit) or culprit.host in lost_hosts for culprit in culprits):
         return max(weight, Weight.DEATH), Confidence.MEDIUM, ""
     return Weight.HINT, Confidence.LOW, ", though nothing dates that to this job"
+
+
+def _gravest_xid(job: Job, reports: Sequence[Report], first_wave: Sequence[Report]) -> int | None:
+    """A contained error may be followed by one that is not. An NVSwitch's codes are another list."""
+    hosts = set(map(job.node_of, first_wave))
+    of_gpus = (report for report in reports if isinstance(report, Xid) and not report.switch)
+    return gravest(xid.caused_by or xid.code for xid in of_gpus if job.node_of(xid) in hosts)
 
 
 def _explain(report: Report) -> str:
