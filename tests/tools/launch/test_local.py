@@ -26,6 +26,13 @@ def child_is_gone():
         return True
 
 
+def test_torchrun_takes_its_size_from_launch(torch_python):
+    torchrun = (torch_python, "-m", "torch.distributed.run", "--standalone", "--no-python")
+    result = launched("--procs-per-node=3", "--", *torchrun, "sh", "-c", 'echo "$NCCL_DEBUG" > "rank$RANK"')
+    assert (result["exit_code"], [path.read_text() for path in Path().glob("rank?")]) == (0, ["INFO\n"] * 3)
+
+
+@drill
 def test_the_loop_closes_on_a_real_torchrun_job(torch_python):
     torchrun = (torch_python, "-m", "torch.distributed.run", "--standalone", TRAIN, "--loader-workers", 0)
     slow = launched("--out=slow", "--procs-per-node=2", "--add=traces", "--", *torchrun)

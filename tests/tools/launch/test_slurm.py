@@ -2,6 +2,7 @@
 
 import json
 import os
+import shutil
 import sys
 from pathlib import Path
 
@@ -92,6 +93,16 @@ def test_a_job_that_waits_too_long_is_withdrawn(slurm):
 def test_a_command_that_the_nodes_lack_did_not_start(slurm):
     result = launch(slurm, "--on=slurm", "--nodes=2", "--", "no-such-program")
     assert result["verdict"]["cause"] == "not_started", result["verdict"]
+
+
+@drill
+@pytest.mark.skipif(not shutil.which("mpirun"), reason="needs Open MPI")
+def test_mpirun_fills_the_allocation(slurm):
+    program = ("/bin/sh", "-c", 'echo "$(hostname) $NCCL_DEBUG" > "rank$OMPI_COMM_WORLD_RANK"')
+    job = ("--nodes=2", "--procs-per-node=2", "--", "mpirun", "--allow-run-as-root", "--bind-to", "none", *program)
+    result = launch(slurm, "--on=slurm", *job, OMPI_MCA_oob_tcp_if_include="lo")
+    assert result["exit_code"] == 0, result["stderr"]
+    assert [Path(f"rank{rank}").read_text() for rank in range(4)] == [f"{node} INFO\n" for node in sorted(NODES * 2)]
 
 
 @drill

@@ -53,6 +53,10 @@ class Slurm:
             lines.append('first_node=$(scontrol show hostnames "$SLURM_JOB_NODELIST" | head -n 1)')
             lines.append("port=$((20000 + SLURM_JOB_ID % 10000))")  # jobs may share a node
             lines += (f'export {name}="{value}"' for name, value in rendezvous(job, "$first_node", "$port").items())
+        if on_each_node and job.nodes > 1:
+            # Behind the shell that gives the node's rank, a missing program would look like a worker that died.
+            alone = shlex.join([*collect_words(self._folder), words[0]])
+            lines.append(f"command -v {shlex.quote(words[0])} >/dev/null || exec {alone}")
         if on_each_node:
             words = [*collect_words(self._folder, "--all-nodes"), *(_WITH_NODE_RANK if job.nodes > 1 else ()), *words]
         else:
