@@ -16,7 +16,9 @@ from rankscope.cli.diagnose import diagnose
 from rankscope.cli.events import events
 from rankscope.cli.explain import explain
 from rankscope.cli.inspect import inspect
+from rankscope.cli.launch import launch
 from rankscope.cli.output import EXIT_ERROR
+from rankscope.cli.plan import agents, plan
 from rankscope.cli.probe import probe
 from rankscope.cli.rdma import rdma
 from rankscope.cli.runs import runs
@@ -29,6 +31,8 @@ _EXIT_BROKEN_PIPE = 141  # as a shell reports SIGPIPE
 
 app = typer.Typer(no_args_is_help=True, add_completion=False, pretty_exceptions_enable=False)
 app.command()(diagnose)
+app.command("plan")(plan)
+app.command("agents")(agents)
 app.command()(explain)
 app.command()(inspect)
 app.command()(simulate)
@@ -40,6 +44,7 @@ app.command()(runs)
 app.command()(deltas)
 app.command()(baseline)
 app.command()(events)
+app.command()(launch)
 app.command()(collect)
 app.add_typer(rdma, name="rdma")
 app.add_typer(probe, name="probe")

@@ -1,6 +1,8 @@
 """`rankscope diagnose`."""
 
 import gc
+from collections.abc import Sequence
+from pathlib import Path
 from typing import Annotated
 
 import typer
@@ -8,6 +10,7 @@ import typer
 from rankscope.cli.options import PlaybookFolder, Targets, parse_targets
 from rankscope.cli.output import ReportFormat, exit_code, fail, print_report
 from rankscope.cli.progress import reading_progress
+from rankscope_schemas.report import Report
 
 Paths = Annotated[list[str], typer.Argument(metavar="PATH...", help="Files, folders, archives, or - for stdin.")]
 
@@ -29,14 +32,20 @@ def diagnose(
     Exits 0 if the job was healthy, 1 with a cause, 2 on an error, and 3 if the evidence does not decide.
     """
     gc.disable()  # facts form no cycles, and the collector would go over all of them again and again
+    report = report_or_fail(paths, targets, workers, playbooks)
+    print_report(report, form)
+    gc.freeze()  # or the interpreter would go over all the facts once more as it exits
+    raise typer.Exit(exit_code(report.verdict.cause))
+
+
+def report_or_fail(
+    paths: Sequence[str | Path], targets: list[str] | None, workers: int | None = None, playbooks: Path | None = None
+) -> Report:
     from rankscope.offline import report_on
     from rankscope_bundle.errors import InputError
 
     try:
         with reading_progress() as progress:
-            report = report_on(paths, progress, parse_targets(targets), workers, playbooks)
+            return report_on(paths, progress, parse_targets(targets), workers, playbooks)
     except InputError as error:
         fail(str(error))
-    print_report(report, form)
-    gc.freeze()  # or the interpreter would go over all the facts once more as it exits
-    raise typer.Exit(exit_code(report.verdict.cause))

@@ -9,7 +9,7 @@ from contextlib import AsyncExitStack
 
 from rankscope.server.listening import listen, serve_http, url_of
 from rankscope.server.settings import CannotServe, Role, Settings
-from rankscope_advisor.playbook_files import PlaybookError, load_playbooks
+from rankscope_advisor.playbook_files import PlaybookError, Playbooks, load_playbooks
 from rankscope_advisor.service import advisor_consumer
 from rankscope_api.app import api_app, health_app
 from rankscope_api.service import ApiService
@@ -44,7 +44,7 @@ def run(settings: Settings) -> None:
 
 
 async def _run(settings: Settings) -> None:
-    load_playbooks(settings.playbooks)  # a bad file stops the server before it takes a port or a run
+    playbooks = load_playbooks(settings.playbooks)  # a bad file stops the server before it takes a port or a run
     stopping = asyncio.Event()
     for number in (signal.SIGTERM, signal.SIGINT):
         asyncio.get_running_loop().add_signal_handler(number, stopping.set)
@@ -55,7 +55,7 @@ async def _run(settings: Settings) -> None:
         log, database = _backend(settings)
         resources.push_async_callback(log.backend.close)
         resources.push_async_callback(database.close)
-        await _serve(settings, log, database, listener, stopping)
+        await _serve(settings, log, database, playbooks, listener, stopping)
 
 
 def _backend(settings: Settings) -> tuple[EventLog, Database]:
@@ -67,14 +67,19 @@ def _backend(settings: Settings) -> tuple[EventLog, Database]:
 
 
 async def _serve(
-    settings: Settings, log: EventLog, database: Database, listener: socket.socket | None, stopping: asyncio.Event
+    settings: Settings,
+    log: EventLog,
+    database: Database,
+    playbooks: Playbooks,
+    listener: socket.socket | None,
+    stopping: asyncio.Event,
 ) -> None:
     api = ApiService(log, database, stopping)
     consumers = {
         Role.API: [api.consumer()],
         Role.INGEST: ingest_consumers(log),
         Role.DIAGNOSE: diagnose_consumers(log, database),
-        Role.ADVISOR: [advisor_consumer(log, database)],
+        Role.ADVISOR: [advisor_consumer(log, database, playbooks)],
     }
     checks = [log.backend.last_sequence, database.ping]
 

@@ -3,6 +3,7 @@
 from functools import partial
 
 from rankscope_advisor.advice import advise
+from rankscope_advisor.playbook_files import Playbooks
 from rankscope_eventlog.consumer import Consumer
 from rankscope_eventlog.log import EventLog
 from rankscope_eventlog.threads import off_loop
@@ -15,17 +16,17 @@ from rankscope_store.database import Database
 from rankscope_store.tables import advice, advisor_outbox
 
 
-def advisor_consumer(log: EventLog, database: Database) -> Consumer:
-    return Consumer("advisor", [DiagnosisCompleted.TYPE], partial(_handle, log, database))
+def advisor_consumer(log: EventLog, database: Database, playbooks: Playbooks | None = None) -> Consumer:
+    return Consumer("advisor", [DiagnosisCompleted.TYPE], partial(_handle, log, database, playbooks))
 
 
-def _issue(diagnosis: DiagnosisCompleted) -> AdviceIssued:
-    advised = advise(diagnosis)
+def _issue(diagnosis: DiagnosisCompleted, playbooks: Playbooks | None) -> AdviceIssued:
+    advised = advise(diagnosis, playbooks)
     document = None if diagnosis.verdict.cause is Cause.HEALTHY else incident_report(Report.of(diagnosis, advised))
     return AdviceIssued(run_id=diagnosis.run_id, revision=diagnosis.revision, incident_report=document, **dict(advised))
 
 
-async def _handle(log: EventLog, database: Database, record: Record) -> None:
+async def _handle(log: EventLog, database: Database, playbooks: Playbooks | None, record: Record) -> None:
     run_id = record.event.subject
     if record.event.type == RunDeleted.TYPE:
         async with database.writing("advisor", run_id) as connection:
@@ -33,7 +34,7 @@ async def _handle(log: EventLog, database: Database, record: Record) -> None:
         return
 
     diagnosis = await log.unwrap(record.event, DiagnosisCompleted)
-    issued = await off_loop(_issue, diagnosis)
+    issued = await off_loop(_issue, diagnosis, playbooks)
     event = await log.wrap("advisor", derived_id(record.event.id, AdviceIssued.TYPE), issued)
     async with database.writing("advisor", run_id) as connection:
         if not await reports.has_advice(connection, run_id, issued.revision):

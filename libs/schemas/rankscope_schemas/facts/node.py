@@ -81,7 +81,6 @@ class Gauge(StrEnum):
     POWER_BRAKE = auto()
 
     # Counters, which hold history from before the job
-    THERMAL_VIOLATION_S = auto()
     PCIE_REPLAYS = auto()
     ECC_UNCORRECTABLE_VOLATILE = auto()
     ECC_UNCORRECTABLE_LIFETIME = auto()
