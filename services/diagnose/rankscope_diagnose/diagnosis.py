@@ -30,7 +30,7 @@ from rankscope_schemas.report import (
 )
 
 # Raise this when a change to the model, the rules or the ranking can change a verdict.
-RULES_VERSION = "2"
+RULES_VERSION = "3"
 
 _MOST_EVIDENCE = 5
 _MOST_FINDINGS = 25  # in each role: more than anyone reads, and an event stays small

@@ -1,6 +1,7 @@
 """Memory, limits and storage."""
 
 import errno
+import re
 from collections.abc import Iterator, Sequence
 
 from rankscope_diagnose import blame
@@ -10,17 +11,26 @@ from rankscope_diagnose.sources.accounting import killed_for_memory
 from rankscope_diagnose.sources.exits import SIGBUS, SIGKILL, deaths, killed_by
 from rankscope_diagnose.sources.job_output import job_errors, named_hosts
 from rankscope_diagnose.sources.kubernetes import cluster_reports, with_sign
-from rankscope_diagnose.sources.node_logs import at_most_medium, events, node_faults
+from rankscope_diagnose.sources.node_logs import Report, at_most_medium, events, node_faults
 from rankscope_schemas.causes import Cause
 from rankscope_schemas.facts.job import Error
 from rankscope_schemas.facts.signs import Sign
 from rankscope_schemas.report import Confidence, Culprit
+
+# What the processes of a job that raises Python's exceptions call themselves: python3, pt_data_worker, ray::Train
+_OF_A_JOB = re.compile(r"(?i)py|^pt_|torch|ray|vllm|sglang|deepspeed|accelerate|train|worker")
 
 
 def _victims(job: Job, errors: Sequence[Error]) -> list[Culprit]:
     """The scheduler only counts the kills. The launcher saw whom they hit."""
     killed = [job.roster.locate(end) for end in killed_by(job, SIGKILL)]
     return blame.distinct([*killed, *named_hosts(job, errors)])
+
+
+def _hit_another_program(job: Job, kill: Report) -> bool:
+    if not kill.process or _OF_A_JOB.search(kill.process) or job.roster.with_pid(job.node_of(kill), kill.pid):
+        return False
+    return any(error.uncaught for error in job.errors(Sign.EXCEPTION)) and not killed_by(job, SIGKILL)
 
 
 @rule(Cause.GPU_OUT_OF_MEMORY)
@@ -36,9 +46,13 @@ def device_memory_ran_out(job: Job) -> Iterator[Suspect]:
 def host_memory_ran_out(job: Job) -> Iterator[Suspect]:
     """The kernel, a cgroup, Slurm, Kubernetes or Ray killed a process for memory, or an allocation on the host failed.
 
-    Not this when all that is known is a SIGKILL or exit code 137: anyone can send that.
+    Not this when all that is known is a SIGKILL or exit code 137: anyone can send that. Nor when the kernel killed
+    another program, and the job ended in an exception of its own.
     """
-    yield from node_faults(job, events(job, Sign.OOM_KILL), "an out-of-memory killer ended {who}{when}")
+    kills, claim = events(job, Sign.OOM_KILL), "an out-of-memory killer ended {who}{when}"
+    of_others = {kill for kill in kills if _hit_another_program(job, kill)}
+    yield from node_faults(job, [kill for kill in kills if kill not in of_others], claim)
+    yield from map(at_most_medium, node_faults(job, [kill for kill in kills if kill in of_others], claim, Weight.HINT))
     yield from job_errors(
         job,
         Sign.OOM_KILL,
