@@ -15,6 +15,7 @@ from rankscope_schemas.facts.slurm import SlurmRecord
 Stream = tuple[str, int | None, str | None, str | None]
 
 _ADDRESS = re.compile(r"[\d.]+|.*:.*")
+_INDEXED_POD = re.compile(r"(.+-\d+)-[a-z0-9]{5}")
 
 
 def stream_of(fact: Fact) -> Stream:
@@ -37,6 +38,15 @@ def _glued_names(facts: Facts) -> dict[str, str]:
         return {}
     processes = {(fact.origin.host, fact.origin.pid) for fact in facts if fact.origin.host and fact.origin.pid}
     return {name: tail for name, pid in processes for tail in tails.get(name, ()) if (tail, pid) in processes}
+
+
+def _nodes_of_indexed_pods(pods: dict[str, str | None]) -> dict[str, str]:
+    """Pod `train-1-x7k2p` of an Indexed Job calls its host `train-1`. So does its replacement, on any node."""
+    nodes: dict[str, set[str | None]] = defaultdict(set)
+    for pod, node in pods.items():
+        if found := _INDEXED_POD.fullmatch(pod):
+            nodes[found[1]].add(node)
+    return {name: node for name, (node, *others) in nodes.items() if node and not others}
 
 
 class Hosts:
@@ -62,6 +72,7 @@ class Hosts:
         with_address = (process for process in facts.of(Process) if process.address)
         for fact in (*facts.speakers, *with_task, *with_address):
             self._learn(fact)
+        self._nodes = _nodes_of_indexed_pods(self._pods) | self._nodes
         self._with_node_evidence = {self.stated(fact) for fact in facts.speakers if not from_job(fact)}
 
     def has_node_evidence(self, host: str) -> bool:
