@@ -43,7 +43,8 @@ def test_knobs_targets_and_markdown_reach_the_report():
 def test_the_example_cluster_runs_without_its_node_that_is_down():
     report = json.loads(simulate("--cluster", ROOT / "examples" / "cluster.yaml", "--format", "json").stdout)
     assert report["verdict"]["cause"] == "healthy"
-    assert {each["file"].split("/")[0] for each in report["inputs"]} == {"job.log", "hopper001", "hopper002", "ampere1"}
+    on_top = {each["file"].split("/")[0] for each in report["inputs"]}
+    assert on_top == {"job.log", "launch.json", "hopper001", "hopper002", "ampere1"}
 
 
 @pytest.mark.parametrize(("out", "reason"), [(".", "is not empty"), ("job.log", "Not a directory")])
