@@ -2,7 +2,6 @@
 
 import base64
 import json
-import os
 import re
 import tempfile
 import time
@@ -13,13 +12,14 @@ from http import HTTPStatus
 from pathlib import Path
 from typing import Any
 
-from lightkube import ApiError, Client, KubeConfig
+from lightkube import ApiError, Client
 from lightkube.resources.batch_v1 import Job as BatchJob
 from lightkube.resources.core_v1 import Event, Pod, Service
 from lightkube.types import CascadeType
 
 from rankscope_tools.collect.archive import say
 from rankscope_tools.errors import ToolError
+from rankscope_tools.kubeconfig import kube_config
 from rankscope_tools.launch.manifests import DUMP_MARK, LABEL, Manifest, as_yaml, job_name, manifests
 from rankscope_tools.launch.record import Job
 from rankscope_tools.launch.scheduler import ARCHIVE, Status
@@ -47,7 +47,7 @@ class Kubernetes:
     def start(self) -> str:
         job, *services = self._manifests
         with _explained("use Kubernetes"):
-            self._client = Client(_config(), namespace=self._job.namespace, field_manager="rankscope-launch")
+            self._client = Client(kube_config(), namespace=self._job.namespace, field_manager="rankscope-launch")
         try:
             with _explained("create the Job"):
                 created = self._create(BatchJob, job)
@@ -164,14 +164,6 @@ def _save_log(lines: Iterator[str], folder: Path) -> None:
     for rank, parts in dumps.items():
         with suppress(ValueError):  # the log was cut inside it
             (folder / f"trace_rank_{rank}.gz").write_bytes(base64.b64decode("".join(parts)))
-
-
-def _config() -> KubeConfig:
-    """As with kubectl, KUBECONFIG goes before a pod's service account."""
-    paths = [path for path in os.environ.get("KUBECONFIG", "").split(os.pathsep) if path]
-    if not paths:
-        return KubeConfig.from_env()
-    return KubeConfig.from_file(next((path for path in paths if Path(path).is_file()), paths[0]))
 
 
 @contextmanager

@@ -1,18 +1,17 @@
 """Writes a probe's findings on Kubernetes Nodes. It needs `get` and `patch` on nodes."""
 
-import os
 from collections.abc import Iterator
 from datetime import datetime
 from http import HTTPStatus
-from pathlib import Path
 from typing import NamedTuple
 
-from lightkube import ApiError, Client, KubeConfig
+from lightkube import ApiError, Client
 from lightkube.resources.core_v1 import Node
 from lightkube.types import PatchType
 
 from rankscope_report.words import counted, listing
 from rankscope_schemas.probe import STRAGGLER_ANNOTATION, ProbedNode, ProbeResult, StragglerAnnotation
+from rankscope_tools.kubeconfig import kube_config
 
 _ATTEMPTS = 5  # a kubelet changes its Node every few minutes, so a second conflict is already rare
 
@@ -29,7 +28,7 @@ def annotate(result: ProbeResult) -> Iterator[Remark]:
     )
     missing, done = [], 0
     try:
-        with Client(_config(), field_manager="rankscope-probe") as client:
+        with Client(kube_config(), field_manager="rankscope-probe") as client:
             for node in nodes:
                 try:
                     if change := _update(client, node, result.measured_at):
@@ -44,13 +43,6 @@ def annotate(result: ProbeResult) -> Iterator[Remark]:
         yield Remark(f"the annotations of {counted(len(nodes) - done, 'node')} were not updated: {_why(error)}", True)
     if missing:
         yield Remark(f"Kubernetes has no Node named {listing(missing)}; the node file must use the Nodes' names", True)
-
-
-def _config() -> KubeConfig:
-    """As with kubectl, KUBECONFIG goes before a pod's service account."""
-    if paths := [path for path in os.environ.get("KUBECONFIG", "").split(os.pathsep) if path]:
-        return KubeConfig.from_file(next((path for path in paths if Path(path).is_file()), paths[0]))
-    return KubeConfig.from_env()
 
 
 def _update(client: Client, node: ProbedNode, measured_at: datetime, attempts: int = _ATTEMPTS) -> str | None:
