@@ -39,7 +39,9 @@ def test_the_loop_closes_on_a_real_torchrun_job(torch_python):
     assert (slow["exit_code"], slow["verdict"]["cause"], slow["job"]["world_size"]) == (1, "dataloader_bottleneck", 2)
 
     fast = launched("--from=slow", "--out=fast", "--set=loader_workers=4")
-    assert fast["success"]["status"] == "met", fast["success"]
+    assert (fast["success"]["status"], fast["success"]["experiment"]["metric"]) == ("met", "step_time_s"), fast[
+        "success"
+    ]
     assert record_in("fast")["job"]["command"][-2:] == ["--loader-workers", "4"]
     assert record_in("fast")["repeats"]["id"] == slow["run"]["id"]
     with tarfile.open("fast/added.tgz") as archive:

@@ -121,3 +121,41 @@ def test_a_failure_is_mended_only_by_a_run_that_got_through(reports):
     assert [judged(failed, after).status for after in (healthy, failed, vague)] == ["met", "not met", "not measured"]
     assert judged(failed, healthy, ended_well=False).status == "not met"
     assert judged(healthy, healthy).status == "not measured"
+
+
+def measured(report, world_size=2, **metrics):
+    job = report.job.model_copy(update={"world_size": world_size})
+    return report.model_copy(update={"metrics": Metrics(**metrics), "job": job})
+
+
+def test_a_step_that_is_shorter_for_holding_less_is_not_met(slow):
+    success = json.loads(here("launch", "--from", slow, "--set=batch_size=1", "--format=json").stdout)["success"]
+    assert success["value"] < success["experiment"]["at_most"]
+    assert success["status"] == "not met"
+
+
+@pytest.mark.parametrize(
+    ("goal", "key", "after", "status"),
+    [
+        ({"metric": "step_time_s", "at_most": 0.8}, "workers", {"step_time_s": 0.5}, "met"),
+        ({"metric": "step_time_s", "at_most": 0.8}, "micro-batch", {"step_time_s": 0.5}, "not measured"),
+        ({"metric": "step_time_s", "at_most": 0.8}, "exclude", {"step_time_s": 0.5, "world_size": 1}, "not measured"),
+        ({"metric": "step_time_s", "at_most": 0.8}, "batch", {"step_time_s": 0.5, "tokens_per_s": 100}, "not met"),
+        ({"metric": "step_time_s", "at_most": 0.8}, "batch", {"step_time_s": 0.5, "tokens_per_s": 150}, "met"),
+        ({"metric": "step_time_s", "at_most": 0.97}, "workers", {"step_time_s": 0.96}, "not measured"),
+        ({"metric": "tokens_per_s", "at_least": 130}, "nodes", {"tokens_per_s": 190, "world_size": 4}, "not met"),
+        ({"metric": "pause_share", "at_most": 0.2}, "workers", {"step_time_s": 3, "pause_share": 0.1}, "not met"),
+        ({}, "nodes", {"tokens_per_s": 190, "world_size": 4}, "not met"),
+        ({}, "batch_size", {"step_time_s": 0.5}, "not measured"),
+    ],
+)
+def test_only_a_gain_is_met(reports, goal, key, after, status):
+    before = measured(reports["slow"], step_time_s=1, tokens_per_s=100, pause_share=0.4)
+    before = with_steps(before, Experiment(set={}, **goal))
+    assert judged(before, measured(reports["healthy"], **after), {key: "4"}).status == status
+
+
+def test_a_run_that_stops_short_of_the_failure_proves_nothing(reports):
+    failed, healthy = with_steps(reports["worker_failure"]), reports["healthy"]
+    short = healthy.model_copy(update={"job": healthy.job.model_copy(update={"last_step": failed.job.last_step - 1})})
+    assert judged(failed, short, {"max_steps": "5"}).status == "not measured"
