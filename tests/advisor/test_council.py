@@ -8,6 +8,7 @@ import rankscope
 from rankscope_advisor.advice import advise
 from rankscope_advisor.council import council
 from rankscope_advisor.council.case import all_notes
+from rankscope_advisor.playbook import playbook
 from rankscope_report.impact import gpu_hours
 from rankscope_schemas.causes import Cause
 from rankscope_schemas.report import (
@@ -190,3 +191,13 @@ def test_the_developer_is_sent_only_to_the_jobs_own_code(tmp_path, path, is_name
 def test_the_designer_sees_garbled_lines(text, advice):
     whole = {"has_output": True, "world_size": 2, "ranks_on_hosts": 2, "started_at": "2026-03-03T09:00:00"}
     assert advice in said(run_of(Cause.APPLICATION_ERROR, text=text, **whole))["Designer"].advice
+
+
+@pytest.mark.parametrize("simulated", [True, False])
+def test_a_simulator_s_knob_is_not_offered_to_a_real_job(simulated):
+    run = run_of(Cause.DATALOADER_BOTTLENECK, share=0.5, step_s=1, slow=True, simulated=simulated)
+    assert ("loader_workers=8" in said(run, playbook(run))["Performance Engineer"].advice) == simulated
+
+
+def test_speed_bears_on_a_job_that_ran_out_of_time():
+    assert said(run_of(Cause.TIME_LIMIT, failed=True))["Performance Engineer"].advice.startswith("Profile")

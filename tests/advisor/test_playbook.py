@@ -150,3 +150,15 @@ def test_a_files_name_stays_text(name, tmp_path):
 def test_a_slow_job_with_no_cause_is_profiled():
     assert "torch.profiler" in commands(Cause.INCONCLUSIVE, confidence="low", slow=True)
     assert "torch.profiler" not in commands(Cause.INCONCLUSIVE, confidence="low")
+
+
+@pytest.mark.parametrize("checkpoint", [None, "iter_900"])
+def test_a_job_that_would_meet_its_time_limit_again_is_not_requeued(checkpoint):
+    pasted = commands(Cause.TIME_LIMIT, scheduler="slurm", job_id="8", last_checkpoint=checkpoint)
+    assert ("scontrol requeue" in pasted) == bool(checkpoint)
+
+
+@pytest.mark.parametrize("transport", [None, "Socket", "IB", "IBext", "AWS Libfabric"])
+def test_a_job_that_has_rdma_keeps_its_network_plugin(transport):
+    pasted, on_sockets = commands(Cause.RDMA_NOT_USED, transport=transport), transport in (None, "Socket")
+    assert ("NCCL_NET=IB" in pasted, "unset NCCL_NET_GDR_LEVEL" in pasted) == (on_sockets, not on_sockets)

@@ -13,6 +13,7 @@ from rankscope_schemas.report import Assessment, Confidence, Culprit
 
 CONDITIONS = frozenset(
     {"slurm", "kubernetes", "ssh", "nvidia", "amd", "simulated", "slow", "sure", "probe", "widespread", "contained"}
+    | {"sockets"}
     | {f"xid_{action}" for action in XidAction}
 )
 FREE_TEXT_VALUES = frozenset({"file", "checkpoint"})
@@ -51,6 +52,7 @@ def situation(diagnosis: Assessment) -> Situation:
         "sure": verdict.confidence is not Confidence.LOW,
         "probe": blamed.by_probe(diagnosis),
         "widespread": blamed.blames_most_hosts(diagnosis),
+        "sockets": (job.transport or "Socket").startswith("Socket"),
         "contained": blamed.is_contained(diagnosis),
         f"xid_{describe_xid(xid or 0).action}": xid is not None,
     }

@@ -51,6 +51,9 @@ def opinion(case: Case) -> Said:
 def _next_experiment(case: Case) -> str | None:
     for step in case.steps:
         if step.experiment:
+            if not (case.run.job.simulated or all(key.isupper() or key == "exclude" for key in step.experiment.set)):
+                # A real program has names and values of its own: it may have twice those workers already.
+                return f"Make the change of step {step.priority}, and time it again."
             settings = " ".join(f"{key}={value}" for key, value in step.experiment.set.items())
             return f"Run it again with {settings} (step {step.priority})."
     if case.notes.experiment:
@@ -81,6 +84,8 @@ def _after_a_failure(case: Case) -> Said:
             f"It cures nothing, but frees the GPUs at most {span(times.hung_s - timeout_s)} sooner after a hang.",
             f"It hung for {span(times.hung_s)}, where a step takes {brief_time(step_s)}.",
         )
+    if case.cause in (Cause.TIME_LIMIT, Cause.STRAGGLER):
+        return Said(joined(_PROFILE, "The job was ended for the time that it took."), _pace(case))
     return nothing("this is a fault, and no change of speed would mend it", _pace(case))
 
 
