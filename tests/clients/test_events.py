@@ -11,7 +11,7 @@ def test_events_so_far_are_printed_and_the_command_ends(client):
     done = client.run("events")
     lines = [line.split(None, 4)[3:] for line in done.stdout.split("\n") if run_id in line]
     assert done.returncode == 0
-    assert lines[0] == ["run.submitted", "a\ufffd[2J\u2028b"]
+    assert lines[0] == ["run.submitted", "a\ufffd[2J\ufffdb"]
     assert dict(line for line in lines if len(line) == 2)["diagnosis.completed"].startswith("gpu_lost: ")
 
 
