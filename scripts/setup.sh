@@ -71,8 +71,9 @@ install_torch() {
     say "Could not install PyTorch. The tests that need it will be skipped, or fail if CI is set."
 }
 
-# The server tests use containers where Docker answers, and these programs elsewhere.
+# The server tests use containers for NATS and Postgres where Docker answers, and these programs elsewhere.
 install_servers() {
+  command -v promtool >/dev/null || install_server prometheus
   if docker info >/dev/null 2>&1; then return; fi
   (PATH=$PATH:/usr/sbin && command -v nats-server >/dev/null) || install_server nats-server
   command -v initdb >/dev/null || ls /usr/lib/postgresql/*/bin/initdb >/dev/null 2>&1 || install_server postgresql
@@ -96,9 +97,9 @@ install_schedulers() {
       say "Could not install Slurm. The tests that need it will be skipped, or fail if CI is set."
     fi
   fi
-  if command -v kube-apiserver >/dev/null || [ -x .venv/kubernetes/bin/kube-apiserver ]; then return; fi
+  if command -v kube-apiserver >/dev/null || [ -x .venv/kubernetes/bin/kubectl ]; then return; fi
   command -v micromamba >/dev/null || return 0
   say "Installing a Kubernetes API server with micromamba"
   micromamba create --yes --quiet --prefix "$PWD/.venv/kubernetes" --override-channels --channel conda-forge \
-    kubernetes-server=1.34 etcd >&2 || say "Could not install it. The tests that need it will be skipped, or fail if CI is set."
+    kubernetes-server=1.34 kubernetes-client=1.34 etcd >&2 || say "Could not install it. The tests that need it will be skipped, or fail if CI is set."
 }

@@ -2,16 +2,26 @@
 
 import os
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Any
 
 import typer
 
 from rankscope.cli.options import PlaybookFolder
 from rankscope.cli.output import fail
-from rankscope.server.settings import DEFAULT_PORT, CannotServe, Role, Settings
+from rankscope.server.settings import DEFAULT_PORT, CannotServe, Collecting, Role, Settings, exporters_by_node
+from rankscope_guardian.policy import Policy, Scheduler
 
 _PORT_HELP = f"{DEFAULT_PORT} for the API; 0 takes any free port. Given one, a worker serves /healthz and /readyz."
+_A_TENTH = "a tenth of the fleet, and at least one"
 _DATA_HELP = "The folder for events, evidence and tables, where there is no NATS and Postgres."
+
+
+def _collector(*names: str, **options: Any) -> Any:
+    return typer.Option(*names, rich_help_panel="Live collectors (no role, or ingest)", **options)
+
+
+def _guardian(*names: str, **options: Any) -> Any:
+    return typer.Option(*names, rich_help_panel="Guardian", **options)
 
 
 def serve(
@@ -27,14 +37,46 @@ def serve(
     ] = None,
     no_auth: Annotated[bool, typer.Option("--no-auth", help="Allow an address beyond loopback with no token.")] = False,
     playbooks: PlaybookFolder = None,
+    dcgm: Annotated[list[str] | None, _collector(metavar="NODE=URL", help="Scrape a DCGM exporter. Repeat it.")] = None,
+    interval: Annotated[float, _collector(metavar="SECONDS", help="Between scrapes.")] = Collecting.interval_s,
+    kubernetes: Annotated[
+        bool, _collector("--kubernetes", help="Diagnose GPU jobs as they fail, and discover exporters.")
+    ] = False,
+    namespace: Annotated[str | None, _collector(help="Take failed jobs from this namespace only.")] = None,
+    prometheus: Annotated[str | None, _collector(metavar="URL", help="Add its GPU and node series to runs.")] = None,
+    notify: Annotated[
+        str | None,
+        _collector(metavar="URL", envvar="RANKSCOPE_NOTIFY", help="Post failed runs and holds to this webhook."),
+    ] = None,
+    guard: Annotated[
+        Scheduler | None, _guardian(help="Whose nodes to guard. The guardian role takes kubernetes if not told.")
+    ] = None,
+    enforce: Annotated[bool, _guardian("--enforce", help="Cordon or drain. Without it, only report.")] = False,
+    release_after: Annotated[
+        float, _guardian(metavar="SECONDS", min=0, help="Release a node whose every reason has been clear this long.")
+    ] = Policy.release_after_s,
+    recent: Annotated[
+        float, _guardian(metavar="SECONDS", min=0, help="Act on no evidence that is older.")
+    ] = Policy.recent_s,
+    max_held: Annotated[
+        int | None, _guardian(metavar="NODES", min=0, help="Hold no more at once.", show_default=_A_TENTH)
+    ] = None,
+    max_per_window: Annotated[
+        int | None, _guardian(metavar="NODES", min=0, help="Take no more in one window.", show_default=_A_TENTH)
+    ] = None,
+    window: Annotated[float, _guardian(metavar="SECONDS", min=0, help="The breaker's window.")] = Policy.window_s,
 ) -> None:
-    """Run the server: with no role, all four services in this process, with no set-up.
+    """Run the server: with no role, the services in this one process, with no set-up.
 
     With RANKSCOPE_TOKEN set, every request but the health checks must bring that token.
     """
     token = os.environ.get("RANKSCOPE_TOKEN", "").strip() or None  # not a flag, which `ps` would show
     try:
-        settings = Settings(role, host, port, data, nats_url, database_url, token, no_auth, playbooks)
+        collecting = Collecting(exporters_by_node(dcgm or ()), interval, kubernetes, namespace, prometheus, notify)
+        policy = Policy(enforce, release_after, recent, max_held, max_per_window, window)
+        settings = Settings(
+            role, host, port, data, nats_url, database_url, token, no_auth, playbooks, collecting, guard, policy
+        )
 
         from rankscope.server.process import run
 

@@ -7,25 +7,27 @@ import signal
 import socket
 from contextlib import AsyncExitStack
 
+from rankscope.server.duties import Stores, duties_of
 from rankscope.server.listening import listen, serve_http, url_of
 from rankscope.server.settings import CannotServe, Role, Settings
 from rankscope_advisor.playbook_files import PlaybookError, Playbooks, load_playbooks
-from rankscope_advisor.service import advisor_consumer
 from rankscope_api.app import api_app, health_app
 from rankscope_api.service import ApiService
-from rankscope_diagnose.service import diagnose_consumers
-from rankscope_eventlog.consumer import consume, patiently
+from rankscope_cluster.errors import ClusterUnusable
+from rankscope_eventlog.backend import OBSERVATIONS
+from rankscope_eventlog.consumer import patiently
 from rankscope_eventlog.embedded import EmbeddedBackend
 from rankscope_eventlog.errors import CannotOpen
 from rankscope_eventlog.jetstream import JetStreamBackend
 from rankscope_eventlog.log import EventLog
-from rankscope_ingest.service import ingest_consumers
 from rankscope_store.database import Database, DatabaseUnusable
 
 # Requests wait this long for the backend to open. After that they are answered, with 503.
 _QUIET_START_S = 5
 # New objects between two collections. At the default, the collector doubles the time that a large run's facts take.
 _COLLECT_AFTER = 50_000
+# httpx would log each URL, and a webhook's is a secret.
+_CHATTY = dict.fromkeys(("alembic", "uvicorn", "httpx", "httpx2"), "WARNING") | {"python_multipart": "ERROR"}
 
 logger = logging.getLogger(__name__)
 
@@ -33,13 +35,13 @@ logger = logging.getLogger(__name__)
 def run(settings: Settings) -> None:
     """Returns after SIGTERM or SIGINT. Raises `CannotServe`."""
     logging.basicConfig(format="%(asctime)s %(levelname)s %(message)s", level=logging.INFO)
-    for chatty, level in (("alembic", "WARNING"), ("uvicorn", "WARNING"), ("python_multipart", "ERROR")):
+    for chatty, level in _CHATTY.items():
         logging.getLogger(chatty).setLevel(level)
     gc.freeze()
     gc.set_threshold(_COLLECT_AFTER)
     try:
         asyncio.run(_run(settings))
-    except* (CannotOpen, DatabaseUnusable, CannotServe, PlaybookError) as errors:
+    except* (CannotOpen, DatabaseUnusable, CannotServe, PlaybookError, ClusterUnusable) as errors:
         raise CannotServe(str(errors.exceptions[0])) from None
 
 
@@ -52,43 +54,36 @@ async def _run(settings: Settings) -> None:
         listener = None
         if (port := settings.listening_port) is not None:
             listener = resources.enter_context(listen(settings.host, port, settings.must_stay_local))
-        log, database = _backend(settings)
-        resources.push_async_callback(log.backend.close)
-        resources.push_async_callback(database.close)
-        await _serve(settings, log, database, playbooks, listener, stopping)
+        stores = _stores(settings)
+        for store in (stores.log.backend, stores.observations.backend, stores.database):
+            resources.push_async_callback(store.close)
+        await _serve(settings, stores, playbooks, listener, stopping)
 
 
-def _backend(settings: Settings) -> tuple[EventLog, Database]:
-    if settings.nats_url and settings.database_url:
+def _stores(settings: Settings) -> Stores:
+    if (nats_url := settings.nats_url) and settings.database_url:
         if settings.data:
             logger.warning("--data is not used, since NATS and Postgres keep the data")
-        return EventLog(JetStreamBackend(settings.nats_url)), Database.postgres(settings.database_url)
-    return EventLog(EmbeddedBackend(settings.data_folder)), Database.sqlite(settings.data_folder / "tables.db")
+        events, observations = JetStreamBackend(nats_url), JetStreamBackend(nats_url, stream=OBSERVATIONS)
+        return Stores(EventLog(events), EventLog(observations), Database.postgres(settings.database_url))
+    folder = settings.data_folder
+    logs = EventLog(EmbeddedBackend(folder)), EventLog(EmbeddedBackend(folder / "nodes", OBSERVATIONS))
+    return Stores(*logs, Database.sqlite(folder / "tables.db"))
 
 
 async def _serve(
-    settings: Settings,
-    log: EventLog,
-    database: Database,
-    playbooks: Playbooks,
-    listener: socket.socket | None,
-    stopping: asyncio.Event,
+    settings: Settings, stores: Stores, playbooks: Playbooks, listener: socket.socket | None, stopping: asyncio.Event
 ) -> None:
-    api = ApiService(log, database, stopping)
-    consumers = {
-        Role.API: [api.consumer()],
-        Role.INGEST: ingest_consumers(log),
-        Role.DIAGNOSE: diagnose_consumers(log, database),
-        Role.ADVISOR: [advisor_consumer(log, database, playbooks)],
-    }
-    checks = [log.backend.last_sequence, database.ping]
+    api = ApiService(stores.log, stores.database, stopping)
+    duties = duties_of(settings, stores, api, playbooks)
+    checks = [stores.log.backend.last_sequence, stores.database.ping]
 
     async def start() -> None:
-        await patiently(log.backend.open)  # first, as this claims the data folder
-        await patiently(database.open)
-        for role in settings.roles:
-            for consumer in consumers[role]:
-                tasks.create_task(consume(log, consumer, stopping))
+        await patiently(stores.log.backend.open)  # first, as this claims the data folder
+        await patiently(stores.observations.backend.open)
+        await patiently(stores.database.open)
+        for duty in duties:
+            tasks.create_task(duty(stopping))
         place = "NATS and Postgres" if settings.nats_url else settings.data_folder
         logger.info("ready: %s, with data in %s", ", ".join(settings.roles), place)
 

@@ -1,9 +1,15 @@
 """What `rankscope serve` was asked to run. It imports no server library, so that a mistake is reported at once."""
 
 import os
-from dataclasses import dataclass, field
+import re
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass, field, replace
 from enum import StrEnum
+from math import inf
 from pathlib import Path
+from urllib.parse import urlsplit
+
+from rankscope_guardian.policy import Policy, Scheduler
 
 DEFAULT_PORT = 8000
 
@@ -17,6 +23,46 @@ class Role(StrEnum):
     INGEST = "ingest"
     DIAGNOSE = "diagnose"
     ADVISOR = "advisor"
+    GUARDIAN = "guardian"
+
+
+@dataclass(frozen=True)
+class Collecting:
+    exporters: Mapping[str, str] = field(default_factory=dict, repr=False)  # URLs by node
+    interval_s: float = 15
+    kubernetes: bool = False
+    namespace: str | None = None
+    prometheus: str | None = field(default=None, repr=False)
+    notify: str | None = field(default=None, repr=False)
+
+    def __post_init__(self) -> None:
+        urls = [("--prometheus", self.prometheus), ("--notify", self.notify)]
+        for flag, url in [*urls, *((f"--dcgm {node}=", url) for node, url in self.exporters.items())]:
+            if url is not None and not _is_http(url):
+                raise CannotServe(f"{flag} needs a URL that starts with http:// or https:// and names a host")
+        if not 0 < self.interval_s < inf:
+            raise CannotServe("--interval needs a number of seconds above 0")
+        if self.namespace and not self.kubernetes:
+            raise CannotServe("--namespace goes with --kubernetes")
+
+
+def _is_http(url: str) -> bool:
+    try:
+        parts = urlsplit(url)
+        return parts.scheme in ("http", "https") and bool(parts.hostname) and parts.port != 0
+    except ValueError:
+        return False
+
+
+def exporters_by_node(pairs: Iterable[str]) -> dict[str, str]:
+    exporters: dict[str, str] = {}
+    for pair in pairs:
+        node, _, url = pair.partition("=")
+        if not url or not re.fullmatch(r"\w[\w.-]{0,252}", node, re.ASCII):
+            raise CannotServe("--dcgm takes NODE=URL, such as node07=http://node07:9400/metrics")
+        if exporters.setdefault(node, url) != url:
+            raise CannotServe(f"--dcgm gives {node} two exporters")
+    return exporters
 
 
 @dataclass(frozen=True)
@@ -30,6 +76,9 @@ class Settings:
     token: str | None = field(default=None, repr=False)
     no_auth: bool = False
     playbooks: Path | None = None
+    collecting: Collecting = field(default_factory=Collecting)
+    guard: Scheduler | None = None
+    policy: Policy = field(default_factory=Policy)
 
     def __post_init__(self) -> None:
         urls = {
@@ -41,10 +90,15 @@ class Settings:
             raise CannotServe(f"the {self.role} role needs {missing}; `rankscope serve` with no role needs neither")
         if missing and any(urls.values()):
             raise CannotServe(f"set {missing} too, or neither URL to keep the data in a folder")
+        # The other roles pass over the webhook, so that one RANKSCOPE_NOTIFY can serve a whole deployment.
+        if replace(self.collecting, notify=None) != Collecting() and Role.INGEST not in self.roles:
+            raise CannotServe(f"the collectors' flags are for `serve` and `serve ingest`, and not for {self.role}")
+        if (self.guard or self.policy != Policy()) and Role.GUARDIAN not in self.roles:
+            raise CannotServe("the guardian's flags are for `serve guardian`, and for `serve` with --guard")
 
     @property
     def roles(self) -> list[Role]:
-        return [self.role] if self.role else list(Role)
+        return [self.role] if self.role else [role for role in Role if role is not Role.GUARDIAN or self.guard]
 
     @property
     def listening_port(self) -> int | None:

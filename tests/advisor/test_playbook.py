@@ -3,9 +3,9 @@ import subprocess
 import pytest
 
 import rankscope
-from rankscope_advisor.blamed import HOST_FAULTS
 from rankscope_advisor.playbook import playbook
 from rankscope_advisor.playbook_files import built_in
+from rankscope_catalog.blamed import HOST_FAULTS
 from rankscope_schemas.causes import Cause
 from rankscope_schemas.report import Culprit, Input
 from tests.advisor.advising import HOSTS, WHOLE, check_commands, check_filled, diagnosis

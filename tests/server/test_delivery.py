@@ -42,7 +42,7 @@ async def test_any_order_and_repetition_give_the_same_report(services, seed):
     # More of the same changes nothing, and the API's tables can be made again from the log.
     settled, events = await services.rows(*tables.metadata.sorted_tables), await services.log.backend.last_sequence()
     async with services.database.writing("test", run_id) as connection:
-        for table in (tables.runs, tables.run_hosts, tables.api_ledger):
+        for table in (tables.api.runs, tables.api.run_hosts, tables.api.api_ledger):
             await connection.execute(delete(table))
     await services.drain(services.all, chaos(seed + 100))
     assert await services.rows(*tables.metadata.sorted_tables) == settled
@@ -63,7 +63,7 @@ async def test_replicas_that_race_commit_one_revision(services):
     await services.submit(JOB)
     await services.drain([services.ingest])
     await asyncio.gather(*(services.drain([services.diagnose]) for _ in range(4)))
-    [diagnoses] = await services.rows(tables.diagnoses)
+    [diagnoses] = await services.rows(tables.diagnose.diagnoses)
     assert [row.revision for row in diagnoses] == [1]
 
 
@@ -81,7 +81,9 @@ async def test_a_crash_before_a_publish_heals_on_redelivery(services, monkeypatc
         await services.submit(JOB)
         await services.drain(services.all)
     await services.drain(services.all)
-    [run], *outboxes = await services.rows(tables.runs, tables.diagnose_outbox, tables.advisor_outbox)
+    [run], *outboxes = await services.rows(
+        tables.api.runs, tables.diagnose.diagnose_outbox, tables.advisor.advisor_outbox
+    )
     assert (run.status, run.revision, run.cause, outboxes) == ("done", 1, "gpu_lost", [[], []])
 
 
@@ -121,7 +123,7 @@ async def test_a_late_event_does_not_bring_back_a_deleted_run(services):
     await services.api.delete(run_id)
     for consumer, record in late:
         await consumer.handle(record)
-    assert await services.rows(tables.runs) == [[]]
+    assert await services.rows(tables.api.runs) == [[]]
 
 
 async def test_any_order_of_events_gives_the_same_baselines_and_pins(services):
@@ -132,14 +134,20 @@ async def test_any_order_of_events_gives_the_same_baselines_and_pins(services):
         async with services.database.reading() as connection:
             row = await history.find_row(connection, run_id)
         await services.api.pin(row, pinned=True)
-    settled = await services.rows(tables.history, tables.pins)
+    settled = await services.rows(tables.api.history, tables.api.pins)
     assert sorted(row.standing for row in settled[0]) == ["counted", "counted", "counted", "worse"]
 
     async with services.database.writing("test", "") as connection:
-        for table in (tables.runs, tables.run_hosts, tables.api_ledger, tables.history, tables.pins):
+        for table in (
+            tables.api.runs,
+            tables.api.run_hosts,
+            tables.api.api_ledger,
+            tables.api.history,
+            tables.api.pins,
+        ):
             await connection.execute(delete(table))
     await services.drain([services.api.consumer()], chaos(0))
-    assert await services.rows(tables.history, tables.pins) == settled
+    assert await services.rows(tables.api.history, tables.api.pins) == settled
     async with services.database.reading() as connection:
         assert (await history.pinned_row(connection, row.group)).run_id == ids[2]
 

@@ -10,11 +10,11 @@ import pytest
 from rankscope_bundle.sources import find_sources
 from rankscope_eventlog import fact_json
 from rankscope_ingest.observe import observe
-from rankscope_schemas.events import EVENT_TYPES, Event, FactsObserved
+from rankscope_schemas.events import EVENT_TYPES, OBSERVATION_TYPES, Event, FactsObserved
 from tests.labelled import CASES
 
 FOLDER = Path(__file__).parents[2] / "docs" / "schemas"
-MODELS = {"envelope": Event, **EVENT_TYPES}
+MODELS = {"envelope": Event, **EVENT_TYPES, **OBSERVATION_TYPES}
 
 
 def schema_of(model):

@@ -5,7 +5,23 @@ Any method may raise `Unavailable`.
 
 from collections.abc import Collection
 from contextlib import AbstractAsyncContextManager
+from dataclasses import dataclass
 from typing import IO, NamedTuple, Protocol
+
+from rankscope_schemas.events import EVENT_TYPES, OBSERVATION_TYPES
+
+
+@dataclass(frozen=True)
+class Stream:
+    """Which events a log holds, and for how long."""
+
+    name: str
+    types: Collection[str]
+    kept_s: float | None = None
+
+
+EVENTS = Stream("rankscope", EVENT_TYPES)
+OBSERVATIONS = Stream("rankscope-nodes", OBSERVATION_TYPES, kept_s=24 * 3600)
 
 
 class Stored(NamedTuple):

@@ -140,6 +140,8 @@ async def _set_aside(log: EventLog, service: Service, event: Event, reason: str)
     if await log.last_of(RunDeleted, event.subject):
         return  # the purge took what the handler needed
     logger.error("run %s: %s is set aside: %s", event.subject, event.type, reason)
+    if event.type.startswith("node."):
+        return  # no run is there to show it on
     if event.type == RunFailed.TYPE and event.source.endswith(f"/{service}"):
         return  # or a service would report for ever that it cannot handle its own report
     failure = RunFailed(

@@ -12,7 +12,7 @@ from typing import IO, Any
 
 import aiosqlite
 
-from rankscope_eventlog.backend import Stored
+from rankscope_eventlog.backend import EVENTS, Stored, Stream
 from rankscope_eventlog.blob_folder import BlobFolder
 from rankscope_eventlog.errors import CannotOpen, Unavailable
 
@@ -60,13 +60,18 @@ WHERE sequence > (SELECT lent_up_to FROM queues WHERE name = :queue) AND type IN
 ORDER BY sequence LIMIT 1
 RETURNING sequence, attempt
 """
+# A few of the oldest with each new event, which keeps up without a timer or an index.
+_FORGET_OLD = """
+DELETE FROM events WHERE sequence IN (SELECT sequence FROM events ORDER BY sequence LIMIT 8)
+AND (julianday('now') - julianday(json_extract(CAST(body AS TEXT), '$.time'))) * 86400 > ?
+"""
 
 
 class EmbeddedBackend:
     """Every change is one statement, so tasks share the connection without transactions of their own."""
 
-    def __init__(self, folder: Path) -> None:
-        self._folder = folder
+    def __init__(self, folder: Path, stream: Stream = EVENTS) -> None:
+        self._folder, self._kept_s = folder, stream.kept_s
         self._blobs = BlobFolder(folder / "blobs")
         self._resources = AsyncExitStack()
         self._connection: aiosqlite.Connection | None = None
@@ -118,6 +123,8 @@ class EmbeddedBackend:
             {"id": event_id, "type": event_type, "run_id": run_id, "body": body},
         )
         self.announce()
+        if self._kept_s:
+            await self.run(_FORGET_OLD, [self._kept_s])
         return Stored(added[0], body) if added else await self._find("id = ?", event_id)
 
     async def get(self, sequence: int) -> Stored | None:

@@ -9,6 +9,7 @@ from base64 import urlsafe_b64encode
 from collections.abc import AsyncIterator, Awaitable, Collection, Iterator
 from contextlib import asynccontextmanager, contextmanager, suppress
 from dataclasses import dataclass
+from math import inf
 from typing import IO, cast
 
 import nats.errors
@@ -18,11 +19,10 @@ from nats.js import JetStreamContext, api
 from nats.js.errors import APIError, NotFoundError
 from nats.js.object_store import OBJ_CHUNKS_PRE_TEMPLATE, OBJ_STREAM_TEMPLATE, ObjectStore
 
-from rankscope_eventlog.backend import Stored
+from rankscope_eventlog.backend import EVENTS, Stored, Stream
 from rankscope_eventlog.errors import CannotOpen, MissingBlob, Unavailable
-from rankscope_schemas.events import EVENT_TYPES, SUBJECT_PREFIX, subject_of
+from rankscope_schemas.events import SUBJECT_PREFIX, subject_of
 
-STREAM = "rankscope"
 BUCKET = "rankscope"
 _DUPLICATE_WINDOW_S = 600
 _CHUNK_BYTES = 512 * 1024  # each chunk costs a round trip
@@ -45,7 +45,8 @@ class JetStreamBackend:
 
     _objects: ObjectStore
 
-    def __init__(self, url: str, loan_s: float = 15) -> None:
+    def __init__(self, url: str, loan_s: float = 15, stream: Stream = EVENTS) -> None:
+        self._holds, self._name = stream, stream.name
         self._servers = [server if "://" in server else f"nats://{server}" for server in url.split(",")]
         self._loan_s = loan_s
         self._client = Client()
@@ -77,11 +78,15 @@ class JetStreamBackend:
     async def _ensure_stream(self) -> None:
         """An existing stream keeps its settings, such as replicas, and only gains the subjects that it lacks."""
         # Listed one by one, so that other events under the prefix can have a stream of their own.
-        subjects = {subject_of(event_type, "*") for event_type in EVENT_TYPES}
+        subjects = {subject_of(event_type, "*") for event_type in self._holds.types}
         try:
-            config = (await self._stream.stream_info(STREAM)).config
+            config = (await self._stream.stream_info(self._name)).config
         except NotFoundError:
-            await self._stream.add_stream(name=STREAM, subjects=sorted(subjects), duplicate_window=_DUPLICATE_WINDOW_S)
+            kept_s = self._holds.kept_s
+            window_s = min(_DUPLICATE_WINDOW_S, kept_s or inf)  # NATS refuses a longer one
+            await self._stream.add_stream(
+                name=self._name, subjects=sorted(subjects), duplicate_window=window_s, max_age=kept_s
+            )
             return
         if not subjects <= set(config.subjects or []):
             await self._stream.update_stream(config, subjects=sorted(subjects.union(config.subjects or [])))
@@ -107,28 +112,28 @@ class JetStreamBackend:
 
     async def get(self, sequence: int) -> Stored | None:
         with self._in_use():
-            return await _found(self._stream.get_msg(STREAM, sequence))
+            return await _found(self._stream.get_msg(self._name, sequence))
 
     async def next_after(self, sequence: int) -> Stored | None:
         with self._in_use():
-            return await _found(self._stream.get_msg(STREAM, sequence + 1, f"{SUBJECT_PREFIX}.>", next=True))
+            return await _found(self._stream.get_msg(self._name, sequence + 1, f"{SUBJECT_PREFIX}.>", next=True))
 
     async def last_of(self, event_type: str, run_id: str) -> Stored | None:
         with self._in_use():
-            return await _found(self._stream.get_last_msg(STREAM, subject_of(event_type, run_id)))
+            return await _found(self._stream.get_last_msg(self._name, subject_of(event_type, run_id)))
 
     async def next_of(self, event_type: str, run_id: str, after: int) -> Stored | None:
         with self._in_use():
-            return await _found(self._stream.get_msg(STREAM, after + 1, subject_of(event_type, run_id), next=True))
+            return await _found(self._stream.get_msg(self._name, after + 1, subject_of(event_type, run_id), next=True))
 
     async def last_sequence(self) -> int:
         with self._in_use():
-            return (await self._stream.stream_info(STREAM)).state.last_seq
+            return (await self._stream.stream_info(self._name)).state.last_seq
 
     async def erase(self, sequence: int) -> None:
         with self._in_use():
             try:
-                await self._stream.delete_msg(STREAM, sequence)
+                await self._stream.delete_msg(self._name, sequence)
             except APIError:
                 if await self.get(sequence):  # otherwise another worker was first
                     raise
@@ -136,8 +141,8 @@ class JetStreamBackend:
     async def queue(self, name: str, types: Collection[str]) -> "_Queue":
         # NATS 2.9 allows a consumer only one filter, so it takes every event, and passes over those of other types.
         with self._in_use():
-            await self._stream.add_consumer(STREAM, durable_name=name, ack_wait=self._loan_s)
-            subscription = await self._stream.pull_subscribe_bind(name, STREAM)
+            await self._stream.add_consumer(self._name, durable_name=name, ack_wait=self._loan_s)
+            subscription = await self._stream.pull_subscribe_bind(name, self._name)
         return _Queue(self._client, subscription, tuple(subject_of(event_type, "") for event_type in types))
 
     async def put_blob(self, key: str, content: IO[bytes]) -> None:

@@ -38,7 +38,7 @@ class EventLog:
         """Puts `data` in an envelope, and its large parts in blobs."""
         inline, large = await off_loop(split, data)
         for part, content in large.items():
-            inline["blobs"][part] = (await self.put_blob(data.run_id, io.BytesIO(content))).model_dump()
+            inline["blobs"][part] = (await self.put_blob(data.subject, io.BytesIO(content))).model_dump()
         event = Event(id=event_id, source=f"/rankscope/{service}", type=data.TYPE, subject=data.subject, data=inline)
         if (size := len(event.model_dump_json().encode())) > _MAX_EVENT_BYTES:
             raise Unprocessable(f"{data.TYPE} would take {size:,} bytes, and the limit is {_MAX_EVENT_BYTES:,}")

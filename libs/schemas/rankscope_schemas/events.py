@@ -5,14 +5,17 @@ a change of meaning raises `version`.
 """
 
 import uuid
+from abc import abstractmethod
 from datetime import UTC, datetime
 from typing import Annotated, Any, ClassVar, Literal
 
 from pydantic import AwareDatetime, ConfigDict, Field
 
+from rankscope_schemas.causes import Cause
 from rankscope_schemas.facts import AnyFact
 from rankscope_schemas.history import Group
-from rankscope_schemas.report import Advice, Diagnosis, Input, Model
+from rankscope_schemas.nodes import Fault, Gpu, Scheduler, node_key
+from rankscope_schemas.report import Advice, Culprit, Diagnosis, Input, Model
 from rankscope_schemas.simulation import Simulation
 
 SUBJECT_PREFIX = "rankscope"
@@ -20,7 +23,7 @@ RUN_ID_PATTERN = "[0-9A-Za-z_-]{1,64}"  # safe in a NATS subject, a URL and a pa
 _ID_NAMESPACE = uuid.UUID("6f1b5c0e-7d0a-4c55-9a39-1e4f6a2b8d73")
 
 RunId = Annotated[str, Field(pattern=f"^{RUN_ID_PATTERN}$")]
-Service = Literal["api", "ingest", "diagnose", "advisor"]
+Service = Literal["api", "ingest", "diagnose", "advisor", "guardian"]
 
 
 def fresh_id() -> str:
@@ -51,17 +54,32 @@ class EventData(Model):
     BULKY: ClassVar[tuple[str, ...]] = ()  # the parts that may be moved to blobs
 
     version: Literal[1] = 1
-    run_id: RunId
     blobs: dict[str, Blob] = Field(
         default={}, description="Parts too large for the event, by key. Each blob holds JSON."
     )
+
+    @property
+    @abstractmethod
+    def subject(self) -> str: ...
+
+
+class RunData(EventData):
+    run_id: RunId
 
     @property
     def subject(self) -> str:
         return self.run_id
 
 
-class RunSubmitted(EventData):
+class NodeData(EventData):
+    node: str = Field(min_length=1, max_length=253)
+
+    @property
+    def subject(self) -> str:
+        return node_key(self.node)
+
+
+class RunSubmitted(RunData):
     """Someone asked for a diagnosis. It names the first upload too, so that the request is one write to the log."""
 
     TYPE = "run.submitted"
@@ -69,13 +87,13 @@ class RunSubmitted(EventData):
     name: str | None = None
     workload: str | None = None
     labels: dict[str, str] = Field(default={})
-    source: Literal["upload", "simulation"] = "upload"
+    source: Literal["upload", "simulation", "live"] = "upload"
     pack: Blob | None = None
     simulation: Simulation | None = None
     targets: dict[str, float] = Field(default={})
 
 
-class EvidenceReceived(EventData):
+class EvidenceReceived(RunData):
     """One upload: a ZIP archive of its files, or the simulation that writes them. The event's id is the upload's."""
 
     TYPE = "evidence.received"
@@ -85,7 +103,7 @@ class EvidenceReceived(EventData):
     targets: dict[str, float] = Field(default={}, description="By metric. A later upload's replace an earlier one's.")
 
 
-class FactsObserved(EventData):
+class FactsObserved(RunData):
     """One batch of an upload's facts, with repeats folded into counts."""
 
     TYPE = "facts.observed"
@@ -95,7 +113,7 @@ class FactsObserved(EventData):
     facts: list[Annotated[AnyFact, Field(discriminator="kind")]]
 
 
-class EvidenceRead(EventData):
+class EvidenceRead(RunData):
     """An upload was read to its end: each file's state, and the ids of the events that hold its facts."""
 
     TYPE = "evidence.read"
@@ -106,7 +124,7 @@ class EvidenceRead(EventData):
     inputs: list[Input]
 
 
-class DiagnosisCompleted(Diagnosis, EventData):
+class DiagnosisCompleted(Diagnosis, RunData):
     """What the rules make of `uploads`. A run's revisions count from 1."""
 
     TYPE = "diagnosis.completed"
@@ -117,7 +135,7 @@ class DiagnosisCompleted(Diagnosis, EventData):
     rules_version: str
 
 
-class AdviceIssued(Advice, EventData):
+class AdviceIssued(Advice, RunData):
     """What to do about one revision of the diagnosis."""
 
     TYPE = "advice.issued"
@@ -127,7 +145,7 @@ class AdviceIssued(Advice, EventData):
     incident_report: str | None = Field(default=None, description="Markdown, without deltas. Null for a healthy run.")
 
 
-class RunFailed(EventData):
+class RunFailed(RunData):
     """An event could not be handled, and trying again would not help."""
 
     TYPE = "run.failed"
@@ -142,13 +160,13 @@ class RunFailed(EventData):
     )
 
 
-class RunDeleted(EventData):
+class RunDeleted(RunData):
     """A tombstone: the only event that stays of a deleted run."""
 
     TYPE = "run.deleted"
 
 
-class BaselinePinned(Group, EventData):
+class BaselinePinned(Group, RunData):
     """Someone made a run the baseline of its group, or undid that. The latest counts, while its run exists."""
 
     TYPE = "baseline.pinned"
@@ -158,6 +176,59 @@ class BaselinePinned(Group, EventData):
     @property
     def subject(self) -> str:
         return self.key
+
+
+class VerdictCorrected(RunData):
+    """An operator overruled a run's verdict, in this and every later revision. The latest correction counts."""
+
+    TYPE = "verdict.corrected"
+
+    cause: Cause | None = Field(default=None, description="The true cause, if the operator knows it.")
+    culprits: list[Culprit] = Field(default=[])
+    reason: str = ""
+    by: str | None = None
+
+
+class NodeObserved(NodeData):
+    """All that a collector knows of a node, sent at each change and repeated before `valid_until`. The latest counts.
+
+    Where the state is `unknown`, the faults and GPUs are those last seen.
+    """
+
+    TYPE = "node.observed"
+
+    observed_at: AwareDatetime
+    valid_until: AwareDatetime = Field(description="With no later event by then, the state is unknown.")
+    state: Literal["healthy", "degraded", "unknown"]
+    error: str | None = Field(default=None, description="Why the state is unknown.")
+    faults: list[Fault] = Field(default=[])
+    gpus: list[Gpu] = Field(default=[])
+    simulated: bool = False
+
+
+class NodeHeld(NodeData):
+    """The guardian cordoned or drained a node, or in a dry run would have."""
+
+    TYPE = "node.held"
+
+    hold_id: str
+    scheduler: Scheduler
+    dry_run: bool
+    summary: str
+    reasons: list[Fault]
+
+
+class NodeReleased(NodeData):
+    """The hold with this id has ended."""
+
+    TYPE = "node.released"
+
+    hold_id: str
+    scheduler: Scheduler
+    dry_run: bool
+    by: Literal["guardian", "person"]
+    summary: str
+    reasons: list[Fault] = Field(description="Those that the node was held for.")
 
 
 EVENT_TYPES: dict[str, type[EventData]] = {
@@ -172,12 +243,17 @@ EVENT_TYPES: dict[str, type[EventData]] = {
         RunFailed,
         RunDeleted,
         BaselinePinned,
+        VerdictCorrected,
+        NodeHeld,
+        NodeReleased,
     )
 }
+# These have a log of their own, which forgets them after a while.
+OBSERVATION_TYPES: dict[str, type[EventData]] = {NodeObserved.TYPE: NodeObserved}
 
 
 class Event(Model):
-    """The CloudEvents envelope. `subject` is a run's id or a baseline's key. Events with one `id` are one event."""
+    """The CloudEvents envelope. `subject` is a run's id, or a baseline's or node's key. One `id` is one event."""
 
     specversion: Literal["1.0"] = "1.0"
     id: str = Field(pattern="^[!-~]{1,128}$")

@@ -162,6 +162,8 @@ class JobSummary(Model):
     world_size: int | None = None
     hosts: list[str] = []
     started_at: str | None = None
+    ended_at: str | None = None  # the last time stamp, written as a `Moment`'s
+    utc_offset_s: int | None = None  # of these times and the timeline's, if the logs name their zone
     last_step: int | None = None
     last_checkpoint: str | None = None
     versions: dict[str, str] = {}

@@ -9,7 +9,7 @@ from sqlalchemy.ext.asyncio import AsyncConnection
 from rankscope_schemas.events import BaselinePinned, Record
 from rankscope_schemas.history import Group, PastRun, Pin, Setup, Standing
 from rankscope_store.columns import Key
-from rankscope_store.tables import history, pins
+from rankscope_store.tables.api import history, pins
 
 _ORDER = (history.c.started_at, history.c.submitted_at, history.c.run_id)
 _ROWS = select(*(column for column in history.c if column is not history.c.setup))  # which can name thousands of hosts

@@ -5,7 +5,8 @@ from sqlalchemy.ext.asyncio import AsyncConnection
 
 from rankscope_schemas.events import AdviceIssued, DiagnosisCompleted
 from rankscope_schemas.report import Advice, Assessment, Report
-from rankscope_store.tables import advice, diagnoses, findings
+from rankscope_store.tables.advisor import advice
+from rankscope_store.tables.diagnose import diagnoses, findings
 
 
 async def latest_revision(connection: AsyncConnection, run_id: str) -> int:

@@ -13,7 +13,7 @@ from rankscope_schemas.causes import Cause
 from rankscope_schemas.report import Model, Verdict
 from rankscope_store.columns import Instant, Key
 from rankscope_store.ledger import forget
-from rankscope_store.tables import run_hosts, runs
+from rankscope_store.tables.api import run_hosts, runs
 
 
 class Run(Model):

@@ -1,6 +1,6 @@
 """The figure that an experiment must reach, from the run's own."""
 
-from rankscope_advisor.blamed import grounds
+from rankscope_catalog.blamed import grounds
 from rankscope_catalog.metrics import METRICS
 from rankscope_schemas.report import Assessment, Experiment
 

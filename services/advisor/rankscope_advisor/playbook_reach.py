@@ -6,9 +6,9 @@ from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass
 
-from rankscope_advisor.names import host_names, machine_of, names
 from rankscope_advisor.playbook_situation import Situation, device_values
 from rankscope_advisor.playbook_templates import as_command, can_fill
+from rankscope_catalog.names import host_names, machine_of, names
 from rankscope_schemas.report import Culprit
 
 # Every culprit is visited. With none, the hosts are alike as far as anyone knows, and nobody reads more than these.

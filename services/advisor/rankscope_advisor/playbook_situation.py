@@ -4,9 +4,9 @@ import re
 from dataclasses import dataclass
 from math import ceil
 
-from rankscope_advisor import blamed
-from rankscope_advisor.names import culprit_hosts, host_names, names
 from rankscope_advisor.playbook_templates import Values
+from rankscope_catalog import blamed
+from rankscope_catalog.names import culprit_hosts, host_names, names
 from rankscope_catalog.xids import XidAction, describe_xid
 from rankscope_report.words import listing
 from rankscope_schemas.report import Assessment, Confidence, Culprit

@@ -1,8 +1,8 @@
 """Should the job just be run again?"""
 
-from rankscope_advisor import blamed
-from rankscope_advisor.names import culprit_hosts
+from rankscope_catalog import blamed
 from rankscope_catalog.actions import NEXT_ACTIONS
+from rankscope_catalog.names import culprit_hosts
 from rankscope_report.words import listing
 from rankscope_schemas.causes import Cause
 from rankscope_schemas.report import Assessment, Confidence, Retry, Role

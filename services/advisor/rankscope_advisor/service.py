@@ -13,7 +13,7 @@ from rankscope_schemas.events import AdviceIssued, DiagnosisCompleted, Record, R
 from rankscope_schemas.report import Report
 from rankscope_store import ledger, outbox, reports
 from rankscope_store.database import Database
-from rankscope_store.tables import advice, advisor_outbox
+from rankscope_store.tables.advisor import advice, advisor_outbox
 
 
 def advisor_consumer(log: EventLog, database: Database, playbooks: Playbooks | None = None) -> Consumer:

@@ -15,6 +15,8 @@ from rankscope_schemas.events import (
     DiagnosisCompleted,
     Event,
     EvidenceReceived,
+    NodeHeld,
+    NodeReleased,
     Record,
     RunDeleted,
     RunFailed,
@@ -26,7 +28,7 @@ from rankscope_store.database import Database
 from rankscope_store.history import HistoryRow
 from rankscope_store.ledger import Entry
 from rankscope_store.runs import Run, find_run, remove_run, save_run
-from rankscope_store.tables import api_ledger
+from rankscope_store.tables.api import api_ledger
 
 
 async def project(log: EventLog, database: Database, record: Record) -> None:
@@ -34,7 +36,7 @@ async def project(log: EventLog, database: Database, record: Record) -> None:
         pin = await log.unwrap(record.event, BaselinePinned)
         async with database.writing("api", pin.key) as connection:
             await history.add_pin(connection, record, pin)
-    else:
+    elif record.event.type not in (NodeHeld.TYPE, NodeReleased.TYPE):
         await _project_run(log, database, record)
 
 

@@ -17,9 +17,9 @@ from rankscope_schemas.events import (
     EVENT_TYPES,
     BaselinePinned,
     Event,
-    EventData,
     EvidenceReceived,
     Record,
+    RunData,
     RunDeleted,
     RunSubmitted,
     derived_id,
@@ -32,7 +32,7 @@ from rankscope_store.database import Database
 from rankscope_store.history import HistoryRow
 from rankscope_store.reports import find_incident_report, find_report
 from rankscope_store.runs import Run, find_run
-from rankscope_store.tables import api_ledger
+from rankscope_store.tables.api import api_ledger
 
 _FIRST_PAUSE_S, _LONGEST_PAUSE_S = 0.02, 0.25
 
@@ -113,7 +113,7 @@ class ApiService:
             pin = BaselinePinned(run_id=run.run_id, pinned=pinned, **dict(run.group))
             await self.handle(await self.log.emit("api", fresh_id(), pin))
 
-    async def _record(self, event_id: str, data: EventData) -> None:
+    async def _record(self, event_id: str, data: RunData) -> None:
         if all(entry.event_id != event_id for entry in await self._entries(data.run_id)):
             await project(self.log, self.database, await self.log.emit("api", event_id, data))
 

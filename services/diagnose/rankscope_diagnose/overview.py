@@ -42,6 +42,8 @@ def summarise(job: Job, moments: Iterable[tuple[Place, str]], *, slow: bool) -> 
         world_size=job.roster.world_size,
         hosts=job.roster.hosts,
         started_at=None if course.first_seen_s is None else timeline.iso(course.first_seen_s),
+        ended_at=None if course.last_seen_s is None else timeline.iso(course.last_seen_s),
+        utc_offset_s=timeline.utc_offset_s,
         last_step=steps[-1] if steps else None,
         last_checkpoint=checkpoint.detail if checkpoint else None,
         versions=versions,

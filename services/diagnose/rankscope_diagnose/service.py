@@ -28,7 +28,7 @@ from rankscope_schemas.facts import Observations
 from rankscope_schemas.report import Input
 from rankscope_store import ledger, outbox, reports
 from rankscope_store.database import Database
-from rankscope_store.tables import diagnose_ledger, diagnose_outbox, diagnoses, findings
+from rankscope_store.tables.diagnose import diagnose_ledger, diagnose_outbox, diagnoses, findings
 
 _MOST_REASONS = 5
 _LARGE_BATCHES = 3  # in one upload: over 10,000 facts, which take a second or so

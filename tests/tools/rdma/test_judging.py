@@ -4,8 +4,8 @@ from pathlib import Path
 
 import pytest
 
+from rankscope_cluster.programs import Outcome
 from rankscope_tools.errors import ToolError
-from rankscope_tools.programs import Outcome
 from rankscope_tools.rdma import perftest
 from rankscope_tools.rdma.ends import End, pair_ports
 from rankscope_tools.rdma.judging import judge

@@ -13,9 +13,9 @@ from pathlib import Path
 from typing import IO
 
 from rankscope_bundle.errors import os_reason
-from rankscope_tools import programs
+from rankscope_cluster import programs
+from rankscope_cluster.programs import Outcome
 from rankscope_tools.collect.table import VARIABLES
-from rankscope_tools.programs import Outcome
 
 _ANSWER_S = 5
 _MOST_OUTPUT_BYTES = 16 << 20

@@ -7,10 +7,10 @@ import time
 from collections.abc import Iterable, Mapping
 from pathlib import Path
 
+from rankscope_cluster.programs import Outcome
 from rankscope_tools.collect.keeper import Keeper, reason_for
 from rankscope_tools.collect.manifest import Manifest
 from rankscope_tools.collect.table import Item, When
-from rankscope_tools.programs import Outcome
 
 _MOST_INTERFACES = 32  # virtual functions can run to hundreds
 _EMPTY_JOURNAL = "-- No entries --"  # and exit code 0, also for a user who may not read it

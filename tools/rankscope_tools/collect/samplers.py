@@ -10,12 +10,12 @@ from collections.abc import Iterable, Iterator
 from functools import partial
 from pathlib import Path
 
+from rankscope_cluster.programs import Outcome
 from rankscope_tools.collect import terminals
 from rankscope_tools.collect.keeper import Keeper, not_started, reason_for, text_of
 from rankscope_tools.collect.manifest import Manifest
 from rankscope_tools.collect.spool import Spool
 from rankscope_tools.collect.table import Item
-from rankscope_tools.programs import Outcome
 
 _PART_BYTES = 4 << 20  # four hours of the widest table, from eight GPUs
 _MOST_PROCESSES_S = 200  # pidstat takes 45 µs for each, so this is under 1% of a core

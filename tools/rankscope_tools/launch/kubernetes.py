@@ -17,9 +17,9 @@ from lightkube.resources.batch_v1 import Job as BatchJob
 from lightkube.resources.core_v1 import Event, Pod, Service
 from lightkube.types import CascadeType
 
+from rankscope_cluster.kubeconfig import kube_config
 from rankscope_tools.collect.archive import say
 from rankscope_tools.errors import ToolError
-from rankscope_tools.kubeconfig import kube_config
 from rankscope_tools.launch.manifests import DUMP_MARK, LABEL, Manifest, as_yaml, job_name, manifests
 from rankscope_tools.launch.record import Job
 from rankscope_tools.launch.scheduler import ARCHIVE, Status

@@ -9,7 +9,7 @@ import time
 from contextlib import suppress
 from pathlib import Path
 
-from rankscope_tools import programs
+from rankscope_cluster import programs
 from rankscope_tools.errors import ToolError
 from rankscope_tools.launch.commands import spread
 from rankscope_tools.launch.record import Job

@@ -9,9 +9,9 @@ from lightkube import ApiError, Client
 from lightkube.resources.core_v1 import Node
 from lightkube.types import PatchType
 
+from rankscope_cluster.kubeconfig import kube_config
 from rankscope_report.words import counted, listing
 from rankscope_schemas.probe import STRAGGLER_ANNOTATION, ProbedNode, ProbeResult, StragglerAnnotation
-from rankscope_tools.kubeconfig import kube_config
 
 _ATTEMPTS = 5  # a kubelet changes its Node every few minutes, so a second conflict is already rare
 

@@ -6,9 +6,9 @@ from dataclasses import dataclass
 
 from pydantic import Field
 
+from rankscope_cluster.programs import Outcome
 from rankscope_schemas.report import Model
 from rankscope_tools.errors import ToolError
-from rankscope_tools.programs import Outcome
 from rankscope_tools.rdma import perftest
 from rankscope_tools.rdma.channel import Channel, accept, connect
 from rankscope_tools.rdma.ends import End, pair_ports

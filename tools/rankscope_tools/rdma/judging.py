@@ -3,7 +3,7 @@
 import re
 from typing import NamedTuple
 
-from rankscope_tools.programs import Outcome
+from rankscope_cluster.programs import Outcome
 from rankscope_tools.rdma.model import Status
 
 # Headers cost up to 8% (RoCE at an MTU of 1024). Half the lanes, or a PCIe generation less, leave 65% at most.

@@ -12,7 +12,7 @@ from pathlib import Path
 from typing import IO
 
 from rankscope_bundle.errors import os_reason
-from rankscope_tools import programs
+from rankscope_cluster import programs
 from rankscope_tools.errors import ToolError
 from rankscope_tools.rdma.model import Port
 

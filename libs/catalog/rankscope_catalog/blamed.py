@@ -1,6 +1,6 @@
-"""Whether the evidence is strong enough to keep work off a host. The playbook and `retry` both go by this."""
+"""Whether the evidence is strong enough to keep work off a host. Advice, node history and the guardian go by this."""
 
-from rankscope_advisor.names import culprit_hosts, host_names
+from rankscope_catalog.names import culprit_hosts, host_names
 from rankscope_catalog.xids import XidAction, describe_xid, gravest
 from rankscope_schemas.causes import Cause
 from rankscope_schemas.report import Assessment, Confidence, Culprit, Finding, Role, Verdict

@@ -1,43 +1,11 @@
-"""The tables. Each is a projection of events, and has one writer.
+"""The tables that api writes."""
 
-Documents are `json` and not `jsonb`, which refuses the NUL that a quoted log line can hold.
-A change here needs a migration; a test compares the two.
-"""
-
-from sqlalchemy import JSON, BigInteger, Boolean, Column, Index, Integer, MetaData, Table, Text
+from sqlalchemy import JSON, BigInteger, Boolean, Column, Index, Integer, Table, Text
 
 from rankscope_store.columns import Instant, Key, Prose
+from rankscope_store.tables.common import ledger_table, metadata
 
-metadata = MetaData()
-
-
-def _ledger(name: str) -> Table:
-    """The events that a service has seen of each run, with as much of each as it needs to decide."""
-    return Table(
-        name,
-        metadata,
-        Column("run_id", Text, primary_key=True),
-        Column("event_id", Text, primary_key=True),
-        Column("type", Text, nullable=False),
-        Column("sequence", BigInteger, nullable=False),
-        Column("notes", JSON, nullable=False),
-    )
-
-
-def _outbox(name: str) -> Table:
-    """Events that are committed with the rows they tell of, and not yet published."""
-    return Table(
-        name,
-        metadata,
-        Column("run_id", Text, primary_key=True),
-        Column("event_id", Text, primary_key=True),
-        Column("event", Text, nullable=False),
-    )
-
-
-# Written by api
-
-api_ledger = _ledger("api_ledger")
+api_ledger = ledger_table("api_ledger")
 
 runs = Table(
     "runs",
@@ -108,49 +76,4 @@ pins = Table(
     Column("run_id", Text, nullable=False),
     Column("pinned", Boolean, nullable=False),
     Column("time", Instant, nullable=False),
-)
-
-# Written by diagnose
-
-diagnose_ledger = _ledger("diagnose_ledger")
-diagnose_outbox = _outbox("diagnose_outbox")
-
-diagnoses = Table(
-    "diagnoses",
-    metadata,
-    Column("run_id", Text, primary_key=True),
-    Column("revision", Integer, primary_key=True),
-    Column("event_id", Text, nullable=False),
-    Column("rules_version", Text, nullable=False),
-    Column("assessment", JSON, nullable=False),
-    Index("diagnoses_by_event", "event_id", unique=True),
-)
-
-findings = Table(
-    "findings",
-    metadata,
-    Column("run_id", Text, primary_key=True),
-    Column("revision", Integer, primary_key=True),
-    Column("position", Integer, primary_key=True),
-    Column("rule", Text, nullable=False),
-    Column("cause", Text),
-    Column("severity", Text, nullable=False),
-    Column("role", Text, nullable=False),
-    Column("confidence", Text, nullable=False),
-    Column("summary", Prose, nullable=False),
-    Column("count", BigInteger, nullable=False),
-    Column("culprits", JSON, nullable=False),
-    Column("evidence", JSON, nullable=False),
-)
-
-# Written by advisor
-
-advisor_outbox = _outbox("advisor_outbox")
-
-advice = Table(
-    "advice",
-    metadata,
-    Column("run_id", Text, primary_key=True),
-    Column("revision", Integer, primary_key=True),
-    Column("advice", JSON, nullable=False),
 )

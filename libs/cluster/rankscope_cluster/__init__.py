@@ -1,0 +1,1 @@
+"""How the tools and the services reach a cluster: its programs, and its Kubernetes API."""

@@ -1,0 +1,68 @@
+"""What each role does. What only a flag asks for is imported only then."""
+
+import asyncio
+from collections.abc import Callable, Coroutine, Iterator
+from dataclasses import dataclass
+from functools import partial
+from typing import Any
+
+from rankscope.server.settings import Collecting, Role, Settings
+from rankscope_advisor.playbook_files import Playbooks
+from rankscope_advisor.service import advisor_consumer
+from rankscope_api.service import ApiService
+from rankscope_diagnose.service import diagnose_consumers
+from rankscope_eventlog.consumer import consume
+from rankscope_eventlog.log import EventLog
+from rankscope_guardian.policy import Scheduler
+from rankscope_ingest.service import ingest_consumers
+from rankscope_store.database import Database
+
+Duty = Callable[[asyncio.Event], Coroutine[Any, Any, None]]  # works until the event is set
+
+
+@dataclass(frozen=True)
+class Stores:
+    log: EventLog
+    observations: EventLog
+    database: Database
+
+
+def duties_of(settings: Settings, stores: Stores, api: ApiService, playbooks: Playbooks) -> list[Duty]:
+    log, database, roles = stores.log, stores.database, settings.roles
+    consumers = {
+        Role.API: [api.consumer()],
+        Role.INGEST: ingest_consumers(log),
+        Role.DIAGNOSE: diagnose_consumers(log, database),
+        Role.ADVISOR: [advisor_consumer(log, database, playbooks)],
+    }
+    duties: list[Duty] = [partial(consume, log, consumer) for role in roles for consumer in consumers.get(role, ())]
+    if Role.API in roles:
+        pass  # NODE HISTORY: consume stores.observations here
+    if Role.INGEST in roles:
+        duties += _collectors(settings.collecting, stores)
+    if Role.GUARDIAN in roles:
+        from rankscope_guardian.service import Guardian
+
+        scheduler = settings.guard or Scheduler.KUBERNETES
+        duties.append(Guardian(log, stores.observations, database, scheduler, settings.policy).run)
+    return duties
+
+
+def _collectors(wanted: Collecting, stores: Stores) -> Iterator[Duty]:
+    if wanted.exporters or wanted.kubernetes:
+        from rankscope_ingest.live.dcgm.collector import DcgmCollector
+
+        scraper = DcgmCollector(stores.observations, wanted.exporters, wanted.interval_s)
+        yield scraper.run
+    if wanted.kubernetes:
+        from rankscope_ingest.live.kubernetes.collector import KubernetesCollector
+
+        yield KubernetesCollector(stores.log, wanted.namespace, scraper.set_discovered, scraper.files).run
+    if wanted.prometheus:
+        from rankscope_ingest.live.prometheus.service import prometheus_consumer
+
+        yield partial(consume, stores.log, prometheus_consumer(stores.log, wanted.prometheus))
+    if wanted.notify:
+        from rankscope_advisor.notify import notify_consumer
+
+        yield partial(consume, stores.log, notify_consumer(stores.log, stores.database, wanted.notify))

@@ -1,0 +1,1 @@
+"""The guardian: keeps work off a bad node, and lets it back."""
