@@ -6,7 +6,7 @@ ENV PIP_NO_CACHE_DIR=1 PIP_DISABLE_PIP_VERSION_CHECK=1
 WORKDIR /src
 # The dependencies have a layer of their own, which a change to the code leaves cached.
 COPY requirements.txt .
-RUN python -m venv /opt/rankscope && /opt/rankscope/bin/pip install --require-hashes -r requirements.txt
+RUN python -m venv /opt/rankscope && /opt/rankscope/bin/pip install --no-deps --require-hashes -r requirements.txt
 COPY . .
 RUN /opt/rankscope/bin/pip install --no-deps .
 

@@ -58,7 +58,8 @@ pip_install() {
 set_up() {
   find_python
   make_venv
-  pip_install "$1" --require-hashes --requirement "$1"
+  # The lock is complete. Left to resolve, an old pip takes `coverage[toml]` for a package that the lock lacks.
+  pip_install "$1" --no-deps --require-hashes --requirement "$1"
   pip_install pyproject.toml --no-deps --editable .
   PATH=$venv/bin:$PATH
 }
