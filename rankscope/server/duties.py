@@ -37,7 +37,7 @@ def duties_of(settings: Settings, stores: Stores, api: ApiService, playbooks: Pl
     }
     duties: list[Duty] = [partial(consume, log, consumer) for role in roles for consumer in consumers.get(role, ())]
     if Role.API in roles:
-        pass  # NODE HISTORY: consume stores.observations here
+        duties.append(partial(consume, stores.observations, api.observations_consumer(stores.observations)))
     if Role.INGEST in roles:
         duties += _collectors(settings.collecting, stores)
     if Role.GUARDIAN in roles:

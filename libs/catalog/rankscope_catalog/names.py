@@ -18,9 +18,13 @@ def names(candidates: Iterable[object]) -> list[str]:
     return list(dict.fromkeys(text for text in texts if _NAME.fullmatch(text)))
 
 
+def is_host_name(name: str) -> bool:
+    return bool(_NAME.fullmatch(name)) and not _NO_HOST.fullmatch(name)
+
+
 def host_names(diagnosis: Assessment, hosts: Iterable[str | None]) -> list[str]:
     """As the scheduler knows them: Slurm's are short, and no scheduler's is an address."""
-    found = [host for host in names(hosts) if not _NO_HOST.fullmatch(host)]
+    found = [host for host in names(hosts) if is_host_name(host)]
     if diagnosis.job.scheduler:
         found = [host for host in found if not _ADDRESS.fullmatch(host)]
     if diagnosis.job.scheduler == "slurm":

@@ -2,8 +2,8 @@
 
 from collections.abc import Iterator
 
-from rankscope_catalog.causes import CAUSES
 from rankscope_report.markdown import escape_markdown, fenced, markdown_line
+from rankscope_report.outline import title_of
 from rankscope_report.words import listing, printable, sentence, wrapped
 from rankscope_schemas.report import Report, Retry, Step
 
@@ -80,9 +80,9 @@ def council_section(report: Report) -> Iterator[str]:
 
 def _headline_text(report: Report) -> str:
     verdict = report.verdict
-    return f"{verdict.cause}: {CAUSES[verdict.cause].title}\n{wrapped(verdict.summary, '  ')}"
+    return f"{verdict.cause}: {title_of(report)}\n{wrapped(verdict.summary, '  ')}"
 
 
 def headline_markdown(report: Report) -> list[str]:
     verdict = report.verdict
-    return [f"# `{verdict.cause}`: {CAUSES[verdict.cause].title}", markdown_line(verdict.summary)]
+    return [f"# `{verdict.cause}`: {title_of(report)}", markdown_line(verdict.summary)]

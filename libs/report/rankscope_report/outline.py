@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 from rankscope_catalog.causes import CAUSES
 from rankscope_report.figures import Part, figures, health_line, step_parts
-from rankscope_report.words import counted, describe_culprits, listing
+from rankscope_report.words import counted, describe_correction, describe_culprits, listing
 from rankscope_schemas.report import Assessment, Evidence, Finding, Report, Role
 
 RULED_OUT = "Not the cause"
@@ -31,6 +31,7 @@ def outline(report: Report) -> Outline:
     # The speed of a job that failed is beside the point, and stays in the JSON.
     failed = any(risk.deduction >= 100 for risk in report.health.risk_factors)
     facts = {
+        "overruled": describe_correction(report.correction) if report.correction else "",
         "culprit": describe_culprits(verdict.culprits),
         "confidence": verdict.confidence.value,
         "job": ", ".join(filter(None, [f"Slurm {job.job_id}" if job.job_id else "", *size])),
@@ -42,7 +43,7 @@ def outline(report: Report) -> Outline:
     headings = {Role.CONTRIBUTING: "Also found", Role.SYMPTOM: "What followed", Role.UNRELATED: RULED_OUT}
     by_role = {heading: [f for f in report.findings if f.role is role] for role, heading in headings.items()}
     return Outline(
-        title=CAUSES[verdict.cause].title,
+        title=title_of(report),
         facts=[(label, value) for label, value in facts.items() if value],
         parts=[] if failed else step_parts(report.metrics),
         figures=[] if failed else figures(report),
@@ -53,6 +54,10 @@ def outline(report: Report) -> Outline:
         ],
         inputs=_inputs(report),
     )
+
+
+def title_of(report: Report) -> str:
+    return CAUSES[report.verdict.cause].title + (" (overruled)" if report.correction else "")
 
 
 def location(evidence: Evidence) -> str:

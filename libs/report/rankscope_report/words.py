@@ -6,7 +6,7 @@ import textwrap
 from collections.abc import Iterable, Sequence
 
 from rankscope_catalog.metrics import METRICS
-from rankscope_schemas.report import Culprit
+from rankscope_schemas.report import Correction, Culprit, Device
 
 _CONTROL = re.compile(r"[\x00-\x08\x0a-\x1f\x7f-\x9f\u2028-\u202e\u2066-\u2069]")
 _WIDEST_PROSE = 110
@@ -92,3 +92,16 @@ def describe_culprits(culprits: Sequence[Culprit]) -> str:
         named("pod", (culprit.pod for culprit in culprits)),
     ]
     return ", ".join(filter(None, parts))
+
+
+def describe_device(device: Device) -> str:
+    if device.nic and device.gpu is None:
+        return f"NIC {device.nic}"
+    return f"PCI device {device.pci}" if device.gpu is None else f"GPU {device.gpu}"
+
+
+def describe_correction(correction: Correction) -> str:
+    """`by ops on 2026-05-12, to link_failure (host node06): a loose cable`."""
+    culprits = describe_culprits(correction.culprits)
+    instead = f"{correction.cause or 'no known cause'} ({culprits or 'no culprit'})"
+    return f"by {correction.by or 'an operator'} on {correction.at:%Y-%m-%d}, to {instead}: {correction.reason}"

@@ -15,11 +15,13 @@ from rankscope_schemas.causes import Cause
 from rankscope_schemas.facts import AnyFact
 from rankscope_schemas.history import Group
 from rankscope_schemas.nodes import Fault, Gpu, Scheduler, node_key
-from rankscope_schemas.report import Advice, Culprit, Diagnosis, Input, Model
+from rankscope_schemas.report import Advice, Correction, Culprit, Diagnosis, Input, Model
 from rankscope_schemas.simulation import Simulation
 
 SUBJECT_PREFIX = "rankscope"
 RUN_ID_PATTERN = "[0-9A-Za-z_-]{1,64}"  # safe in a NATS subject, a URL and a path
+# An upload may hold a file of this name, whose text names a feed. Of a feed's uploads only the latest is evidence.
+FEED_FILE = ".rankscope-feed"
 _ID_NAMESPACE = uuid.UUID("6f1b5c0e-7d0a-4c55-9a39-1e4f6a2b8d73")
 
 RunId = Annotated[str, Field(pattern=f"^{RUN_ID_PATTERN}$")]
@@ -122,6 +124,7 @@ class EvidenceRead(RunData):
     upload: str
     batches: list[str]
     inputs: list[Input]
+    feed: str | None = Field(default=None, description="The upload replaces the earlier ones of this feed.")
 
 
 class DiagnosisCompleted(Diagnosis, RunData):
@@ -187,6 +190,9 @@ class VerdictCorrected(RunData):
     culprits: list[Culprit] = Field(default=[])
     reason: str = ""
     by: str | None = None
+
+    def made_at(self, time: datetime) -> Correction:
+        return Correction(cause=self.cause, culprits=self.culprits, reason=self.reason, by=self.by, at=time)
 
 
 class NodeObserved(NodeData):

@@ -3,6 +3,7 @@
 Keys may be added, and never renamed or removed.
 """
 
+from datetime import datetime
 from enum import StrEnum
 from typing import Any, Literal
 
@@ -242,13 +243,44 @@ class Retry(Model):
     reason: str = ""
 
 
+class Device(Model):
+    """A GPU or a NIC, by its place in its node. A part that the evidence does not give is null."""
+
+    gpu: int | None = None
+    pci: str | None = None
+    nic: str | None = None
+
+
+class EarlierFailure(Model):
+    """An earlier run that blamed a host which this one blames too. `devices` are those that both blame."""
+
+    host: str
+    run_id: str
+    at: datetime
+    cause: Cause | None
+    devices: list[Device] = []
+
+
+class Correction(Model):
+    """An operator's word, which stands over the verdict."""
+
+    cause: Cause | None = None
+    culprits: list[Culprit] = []
+    reason: str = ""
+    by: str | None = None
+    at: datetime
+
+
 class Advice(Model):
     retry: Retry = Field(default_factory=Retry)
     playbook: list[Step] = []
     council: list[Opinion] = []
+    earlier_failures: list[EarlierFailure] = []  # the history that a server's advice used
 
 
 class Report(Advice, Assessment):
+    correction: Correction | None = None
+
     @classmethod
     def of(cls, assessment: Assessment, advice: Advice) -> "Report":
         return cls(**{key: getattr(assessment, key) for key in Assessment.model_fields}, **dict(advice))

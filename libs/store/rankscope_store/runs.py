@@ -10,7 +10,7 @@ from sqlalchemy import delete, insert, literal, select, tuple_
 from sqlalchemy.ext.asyncio import AsyncConnection
 
 from rankscope_schemas.causes import Cause
-from rankscope_schemas.report import Model, Verdict
+from rankscope_schemas.report import Correction, Model, Verdict
 from rankscope_store.columns import Instant, Key
 from rankscope_store.ledger import forget
 from rankscope_store.tables.api import run_hosts, runs
@@ -27,9 +27,10 @@ class Run(Model):
     error: str | None = Field(default=None, description="Why the run failed.")
     bad_input: bool = Field(default=False, exclude=True)
     revision: int = Field(default=0, description="Of the report that is shown; 0 until there is one.")
-    cause: Cause | None = None
+    cause: Cause | None = Field(default=None, description="The verdict's, or the correction's if there is one.")
     job_id: str | None = None
     verdict: Verdict | None = None
+    correction: Correction | None = None
 
 
 class RunFilter(Model):
@@ -58,8 +59,7 @@ class RunFilter(Model):
 
 async def save_run(connection: AsyncConnection, run: Run, hosts: Collection[str]) -> None:
     await remove_run(connection, run.id)
-    verdict = run.verdict.model_dump(mode="json") if run.verdict else None
-    await connection.execute(insert(runs), dict(run) | {"verdict": verdict})
+    await connection.execute(insert(runs), dict(run) | run.model_dump(mode="json", include={"verdict", "correction"}))
     common = {"run_id": run.id, "submitted_at": run.submitted_at, "workload": run.workload, "cause": run.cause}
     if rows := [common | {"host": host} for host in set(map(Key.clean, hosts))]:
         await connection.execute(insert(run_hosts), rows)

@@ -8,7 +8,7 @@ from fastapi import FastAPI
 from rankscope_api.auth import RequireToken
 from rankscope_api.health import Check, health_router
 from rankscope_api.problems import PROBLEM_RESPONSES, answer_with_problems
-from rankscope_api.routes import baselines, catalog, docs, events, runs, uploads
+from rankscope_api.routes import baselines, catalog, corrections, docs, events, nodes, runs, uploads
 from rankscope_api.service import ApiService
 
 
@@ -20,7 +20,7 @@ def health_app(checks: Sequence[Check]) -> FastAPI:
 def api_app(service: ApiService, checks: Sequence[Check], token: str | None) -> FastAPI:
     app = _app(checks, openapi_url="/openapi.json")
     app.state.service = service
-    for resource in (uploads, runs, baselines, catalog, events, docs):
+    for resource in (uploads, runs, corrections, baselines, nodes, catalog, events, docs):
         app.include_router(resource.router)
     if token:
         app.add_middleware(RequireToken, token=token)

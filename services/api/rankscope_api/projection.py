@@ -7,8 +7,10 @@ from datetime import UTC, datetime
 from typing import Any
 
 from rankscope_api.standings import replace_run
+from rankscope_catalog.involvement import Involvement, RunOnNodes, involvement_of
 from rankscope_eventlog.log import EventLog
 from rankscope_report.outcomes import outcome_of, setup_of
+from rankscope_schemas.causes import Cause
 from rankscope_schemas.events import (
     AdviceIssued,
     BaselinePinned,
@@ -16,14 +18,16 @@ from rankscope_schemas.events import (
     Event,
     EvidenceReceived,
     NodeHeld,
+    NodeObserved,
     NodeReleased,
     Record,
     RunDeleted,
     RunFailed,
     RunSubmitted,
+    VerdictCorrected,
 )
 from rankscope_schemas.history import Setup
-from rankscope_store import history, ledger
+from rankscope_store import history, ledger, node_records, observations
 from rankscope_store.database import Database
 from rankscope_store.history import HistoryRow
 from rankscope_store.ledger import Entry
@@ -40,6 +44,12 @@ async def project(log: EventLog, database: Database, record: Record) -> None:
         await _project_run(log, database, record)
 
 
+async def project_observation(log: EventLog, database: Database, record: Record) -> None:
+    observed = await log.unwrap(record.event, NodeObserved)
+    async with database.writing("api", observed.subject) as connection:
+        await observations.keep_latest(connection, observed, record.sequence)
+
+
 async def _project_run(log: EventLog, database: Database, record: Record) -> None:
     run_id = record.event.subject
     notes = await _notes_on(log, record.event)
@@ -47,6 +57,7 @@ async def _project_run(log: EventLog, database: Database, record: Record) -> Non
         if record.event.type == RunDeleted.TYPE:
             await remove_run(connection, run_id)
             await replace_run(database, connection, run_id, None)
+            await node_records.replace_run(database, connection, run_id, None)
             await ledger.forget(connection, run_id, api_ledger)
         elif any(entry.type == RunDeleted.TYPE for entry in await ledger.entries(connection, api_ledger, run_id)):
             return
@@ -54,9 +65,12 @@ async def _project_run(log: EventLog, database: Database, record: Record) -> Non
         if notes is not None and (state := _fold(run_id, await ledger.entries(connection, api_ledger, run_id))):
             run, shown = state
             before = await find_run(connection, run_id)
-            await save_run(connection, run, [] if run.simulated else shown.get("hosts", []))
+            named = [culprit.host for culprit in run.correction.culprits if culprit.host] if run.correction else []
+            await save_run(connection, run, [] if run.simulated else [*shown.get("hosts", []), *named])
             if run.workload and run.revision > (before.revision if before else 0):
                 await replace_run(database, connection, run_id, _in_history(run, shown))
+            if shown:
+                await node_records.replace_run(database, connection, run_id, _on_nodes(run, shown))
 
 
 async def _notes_on(log: EventLog, event: Event) -> dict[str, Any] | None:
@@ -78,7 +92,10 @@ async def _notes_on(log: EventLog, event: Event) -> dict[str, Any] | None:
                 "started_at": diagnosis.job.started_at,
                 "outcome": outcome_of(event.subject, diagnosis).model_dump(mode="json") | {"slow": diagnosis.job.slow},
                 "setup": setup_of(diagnosis.job).model_dump(),
+                "involvement": involvement_of(diagnosis).model_dump(mode="json"),
             }
+        case VerdictCorrected.TYPE:
+            return (await log.unwrap(event, VerdictCorrected)).made_at(event.time).model_dump(mode="json")
         case AdviceIssued.TYPE:
             return {"revision": (await log.unwrap(event, AdviceIssued)).revision}
         case RunFailed.TYPE:
@@ -104,11 +121,19 @@ def _fold(run_id: str, entries: Sequence[Entry]) -> tuple[Run, dict[str, Any]] |
     if shown:
         row |= shown | {"cause": shown["verdict"]["cause"]}
         row["simulated"] |= shown["outcome"]["simulated"]
+    if corrections := seen[VerdictCorrected.TYPE]:
+        row |= {"correction": corrections[-1].notes, "cause": corrections[-1].notes["cause"] or Cause.INCONCLUSIVE}
     if shown and _covers(shown["uploads"], uploads):
         row["status"] = "done"
     elif failures := [entry.notes for entry in seen[RunFailed.TYPE] if _stands(entry, uploads)]:
         row |= {"status": "failed", "error": failures[-1]["reason"], "bad_input": failures[-1]["bad_input"]}
     return Run.model_validate(row), shown
+
+
+def _on_nodes(run: Run, shown: dict[str, Any]) -> RunOnNodes | None:
+    if run.simulated or "involvement" not in shown:  # which notes from before node history lack
+        return None
+    return Involvement.model_validate(shown["involvement"]).on_nodes(run.id, run.submitted_at, run.correction)
 
 
 def _in_history(run: Run, shown: dict[str, Any]) -> tuple[HistoryRow, Setup]:

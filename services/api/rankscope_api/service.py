@@ -4,12 +4,13 @@ import asyncio
 import uuid
 from collections.abc import Mapping
 from dataclasses import dataclass
+from functools import partial
 from typing import IO, TypeVar
 
 from rankscope_api.baselines import deltas_of
 from rankscope_api.forms import Description
 from rankscope_api.problems import Problem
-from rankscope_api.projection import project
+from rankscope_api.projection import project, project_observation
 from rankscope_eventlog.consumer import Consumer
 from rankscope_eventlog.log import EventLog, describe_blob
 from rankscope_report.incident import incident_report, with_deltas
@@ -18,14 +19,16 @@ from rankscope_schemas.events import (
     BaselinePinned,
     Event,
     EvidenceReceived,
+    NodeObserved,
     Record,
     RunData,
     RunDeleted,
     RunSubmitted,
+    VerdictCorrected,
     derived_id,
     fresh_id,
 )
-from rankscope_schemas.report import Report
+from rankscope_schemas.report import Advice, Report, Retry
 from rankscope_schemas.simulation import Simulation
 from rankscope_store import history, ledger
 from rankscope_store.database import Database
@@ -35,8 +38,9 @@ from rankscope_store.runs import Run, find_run
 from rankscope_store.tables.api import api_ledger
 
 _FIRST_PAUSE_S, _LONGEST_PAUSE_S = 0.02, 0.25
+_WITHDRAWN = Advice(retry=Retry(reason="An operator overruled the verdict, so the advice on it is withdrawn."))
 
-Request = TypeVar("Request", RunSubmitted, EvidenceReceived)
+Request = TypeVar("Request", RunSubmitted, EvidenceReceived, VerdictCorrected)
 
 
 def no_such_run(run_id: str) -> Problem:
@@ -56,6 +60,9 @@ class ApiService:
 
     def consumer(self) -> Consumer:
         return Consumer("api", EVENT_TYPES, self.handle)
+
+    def observations_consumer(self, observations: EventLog) -> Consumer:
+        return Consumer("api", [NodeObserved.TYPE], partial(project_observation, observations, self.database))
 
     async def handle(self, record: Record) -> None:
         """Also called by the request that published the event, so that its caller sees the effect at once."""
@@ -89,12 +96,16 @@ class ApiService:
         blob = await asyncio.to_thread(describe_blob, run_id, pack)
         await self._accept(event_id, EvidenceReceived(run_id=run_id, pack=blob, targets=dict(targets or {})), pack)
 
+    async def correct(self, correction: VerdictCorrected, idempotency_key: str | None) -> None:
+        event_id = derived_id(correction.TYPE, correction.run_id, idempotency_key) if idempotency_key else fresh_id()
+        await self._accept(event_id, correction)
+
     async def _accept(self, event_id: str, request: Request, pack: IO[bytes] | None = None) -> None:
         """Publishes a request, unless it repeats one. The log forgets ids after a while, so the ledger is asked too."""
         earlier = [entry.sequence for entry in await self._entries(request.run_id) if entry.event_id == event_id]
         record = await self.log.get(earlier[0]) if earlier else None
         if not record:
-            if request.pack and pack:
+            if pack and not isinstance(request, VerdictCorrected) and request.pack:
                 await self.log.backend.put_blob(request.pack.key, pack)
             record = await self.log.emit("api", event_id, request)
         if await self.log.unwrap(record.event, type(request)) != request:
@@ -137,13 +148,15 @@ class ApiService:
             report = await find_report(connection, run.id, run.revision)
         if not report:  # it was deleted just now
             raise no_such_run(run.id)
-        return report
+        return (
+            report.model_copy(update={**dict(_WITHDRAWN), "correction": run.correction}) if run.correction else report
+        )
 
     async def incident_report(self, run: Run) -> str:
-        """The one that the advisor stored, with today's deltas. A healthy run has none stored, and gets one now."""
+        """The one that the advisor stored, with today's deltas. A healthy or a corrected run gets one now."""
         require_report(run)
         async with self.database.reading() as connection:
-            stored = await find_incident_report(connection, run.id, run.revision)
+            stored = None if run.correction else await find_incident_report(connection, run.id, run.revision)
             deltas = await deltas_of(connection, run.id)
         return with_deltas(stored or await asyncio.to_thread(incident_report, await self.report(run)), deltas)
 

@@ -3,7 +3,7 @@
 from sqlalchemy import JSON, BigInteger, Boolean, Column, Index, Integer, Table, Text
 
 from rankscope_store.columns import Instant, Key, Prose
-from rankscope_store.tables.common import ledger_table, metadata
+from rankscope_store.tables.common import blames_table, ledger_table, metadata
 
 api_ledger = ledger_table("api_ledger")
 
@@ -23,6 +23,7 @@ runs = Table(
     Column("cause", Text),
     Column("job_id", Key),
     Column("verdict", JSON(none_as_null=True)),
+    Column("correction", JSON(none_as_null=True)),
     Index("runs_by_time", "submitted_at", "id"),
     Index("runs_by_workload", "workload", "submitted_at", "id"),
     Index("runs_by_cause", "cause", "submitted_at", "id"),
@@ -76,4 +77,43 @@ pins = Table(
     Column("run_id", Text, nullable=False),
     Column("pinned", Boolean, nullable=False),
     Column("time", Instant, nullable=False),
+)
+
+node_blames = blames_table("node_blames")
+
+# The machines that each real run took part on, and when by the job's clock.
+node_runs = Table(
+    "node_runs",
+    metadata,
+    Column("run_id", Text, primary_key=True),
+    Column("node", Key, primary_key=True),
+    Column("at", Instant, nullable=False),
+    Column("blamed", Boolean, nullable=False),
+    Index("node_runs_by_node", "node", "at", "run_id"),
+)
+
+# The sums of `node_runs`, so that no read counts runs.
+node_tallies = Table(
+    "node_tallies",
+    metadata,
+    Column("node", Key, primary_key=True),
+    Column("stem", Key, nullable=False),
+    Column("runs", BigInteger, nullable=False),
+    Column("blamed", BigInteger, nullable=False),
+    Column("last_run_at", Instant, nullable=False),
+    Index("node_tallies_by_stem", "stem"),
+)
+
+# Each node's latest `node.observed`.
+node_observations = Table(
+    "node_observations",
+    metadata,
+    Column("node", Key, primary_key=True),
+    Column("stem", Key, nullable=False),
+    Column("observed_at", Instant, nullable=False),
+    Column("sequence", BigInteger, nullable=False),
+    Column("valid_until", Instant, nullable=False),
+    Column("state", Text, nullable=False),
+    Column("observation", JSON, nullable=False),
+    Index("node_observations_by_stem", "stem"),
 )

@@ -3,11 +3,21 @@
 import re
 from typing import Annotated
 
-from fastapi import Depends, Request
+from fastapi import Depends, Header, Request
+from starlette.convertors import PathConvertor, register_url_convertor
 
 from rankscope_api.service import ApiService, no_such_run
 from rankscope_schemas.events import RUN_ID_PATTERN
 from rankscope_store.runs import Run
+
+
+class _AnyText(PathConvertor):
+    regex = "(?s:.+)"  # Starlette's own `path` stops at a line break
+
+
+register_url_convertor("text", _AnyText())
+
+IdempotencyKey = Annotated[str | None, Header(max_length=255, description="Makes it safe to repeat the request.")]
 
 
 async def _service(request: Request) -> ApiService:

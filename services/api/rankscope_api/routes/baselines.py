@@ -4,7 +4,6 @@ from typing import Annotated
 
 from fastapi import APIRouter, Path, Query
 from pydantic import BaseModel
-from starlette.convertors import PathConvertor, register_url_convertor
 
 from rankscope_api import baselines
 from rankscope_api.problems import Problem
@@ -20,12 +19,6 @@ from rankscope_schemas.scaling import Assumption, Scaling
 from rankscope_store import history
 from rankscope_store.columns import Key
 
-
-class _AnyText(PathConvertor):
-    regex = "(?s:.+)"  # Starlette's own `path` stops at a line break
-
-
-register_url_convertor("text", _AnyText())
 router = APIRouter(prefix="/api", tags=["history"])
 
 _MOST_COMPARED = 20

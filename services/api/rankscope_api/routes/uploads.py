@@ -2,11 +2,11 @@
 
 from typing import Annotated, Any
 
-from fastapi import APIRouter, Header, Query, Request, Response
+from fastapi import APIRouter, Query, Request, Response
 
 from rankscope_api.forms import receive_upload, upload_schema
 from rankscope_api.problems import Problem
-from rankscope_api.routes import NamedRun, Service
+from rankscope_api.routes import IdempotencyKey, NamedRun, Service
 from rankscope_api.routes.runs import RunWithReport, in_full
 from rankscope_api.service import ApiService
 from rankscope_api.simulations import receive_simulation, simulation_schema
@@ -16,7 +16,6 @@ _DONE: dict[int | str, dict[str, Any]] = {200: {"model": RunWithReport, "descrip
 router = APIRouter(prefix="/api/runs", tags=["runs"], responses=_DONE)
 
 Wait = Annotated[float, Query(ge=0, le=86_400, description="Seconds to wait for the diagnosis.")]
-IdempotencyKey = Annotated[str | None, Header(max_length=255, description="Makes it safe to repeat the request.")]
 
 
 @router.post("", status_code=202, openapi_extra=upload_schema(described=True, or_json=simulation_schema()))

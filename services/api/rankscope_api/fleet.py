@@ -1,0 +1,101 @@
+"""Joins what runs, scrapes and holds say of each node. Names are joined as they are read, so order cannot matter."""
+
+from collections import defaultdict
+from collections.abc import Sequence
+from datetime import datetime
+
+from sqlalchemy import select
+from sqlalchemy.ext.asyncio import AsyncConnection
+
+from rankscope_api.node_views import Known, node_view
+from rankscope_catalog.aliases import aliases_of, same_nodes, stem_of
+from rankscope_catalog.recurrence import REPEAT_FAILURES
+from rankscope_report.words import listing
+from rankscope_schemas.node_history import Node, NodeDetail, NodeHold, NodeState
+from rankscope_store import node_records, observations
+from rankscope_store.blames import latest_blames
+from rankscope_store.columns import Key
+from rankscope_store.holds import holds_of, present_holds
+from rankscope_store.tables.api import node_blames
+from rankscope_store.tables.guardian import holds
+
+
+class AmbiguousName(LookupError):
+    """The message names the nodes that it could stand for."""
+
+
+async def list_nodes(
+    connection: AsyncConnection,
+    now: datetime,
+    limit: int,
+    after: str | None = None,
+    state: NodeState | None = None,
+    repeat_offender: bool | None = None,
+) -> list[Node]:
+    """By name. All the fleet's names and states are read, and the rest only until there are `limit` nodes."""
+    candidates = [
+        known
+        for known in await _fleet(connection)
+        if (after is None or known.name > after)
+        and state in (None, known.state(now))
+        and (not repeat_offender or known.blamed >= REPEAT_FAILURES)
+    ]
+    nodes: list[Node] = []
+    for start in range(0, len(candidates), limit):
+        views = await _views(connection, candidates[start : start + limit], now)
+        nodes += (node for node in views if repeat_offender in (None, node.repeat_offender))
+        if len(nodes) >= limit:
+            break
+    return nodes[:limit]
+
+
+async def find_node(connection: AsyncConnection, name: str, now: datetime, limit: int) -> NodeDetail | None:
+    """By any of its names, or by a shorter or longer one that fits no other node. Raises `AmbiguousName`."""
+    name = Key.clean(name)
+    alike = await _fleet(connection, stem_of(name))
+    meant = aliases_of(name, (alias for known in alike for alias in known.names))
+    fitting = [known for known in alike if name in known.names] or [one for one in alike if one.names[0] in meant]
+    fitting = fitting or [known for known in alike if known.names[0].lower().startswith(f"{name.lower()}.")]
+    if len(fitting) > 1:
+        raise AmbiguousName(f"{name} could be {listing([known.name for known in fitting])}")
+    if not fitting:
+        return None
+    [node], names = await _views(connection, fitting, now), fitting[0].names
+    past = [NodeHold(**dict(hold)) for alias in names for hold in await holds_of(connection, alias, limit)]
+    return NodeDetail(
+        **dict(node),
+        blames=await latest_blames(connection, node_blames, names, limit),
+        latest_runs=await node_records.latest_runs(connection, names, limit),
+        holds=sorted(past, key=lambda hold: hold.held_at, reverse=True)[:limit],
+    )
+
+
+async def _fleet(connection: AsyncConnection, stem: str | None = None) -> list[Known]:
+    tallies, sightings = await node_records.tallies(connection, stem), await observations.sightings(connection, stem)
+    with_holds = await connection.scalars(select(holds.c.node).distinct())
+    ever_held = {name for name in with_holds if stem in (None, stem_of(name))}
+    held = await present_holds(connection, None if stem is None else ever_held)
+    fleet = [
+        Known(
+            # The scheduler's name is the one that an operator's commands take, and a collector's usually is.
+            name=min(names, key=lambda name: (name not in ever_held, name not in sightings)),
+            names=names,
+            tallies=[tallies[name] for name in names if name in tallies],
+            sighting=max((sightings[name] for name in names if name in sightings), default=None),
+            hold=min((held[name] for name in names if name in held), key=lambda hold: hold.dry_run, default=None),
+        )
+        for names in same_nodes([*tallies, *sightings, *ever_held])
+    ]
+    return sorted(fleet, key=lambda known: known.name)
+
+
+async def _views(connection: AsyncConnection, nodes: Sequence[Known], now: datetime) -> list[Node]:
+    observed = await observations.observations_of(connection, [one.sighting.node for one in nodes if one.sighting])
+    name_of = {alias: known.name for known in nodes if known.blamed for alias in known.names}
+    blames = defaultdict(list)
+    for blame in await node_records.recent_blames(connection, list(name_of)):
+        blames[name_of[blame.node]].append(blame)
+    return [
+        node_view(known, observed.get(known.sighting.node) if known.sighting else None, blames[known.name], now)
+        for known in nodes
+    ]
