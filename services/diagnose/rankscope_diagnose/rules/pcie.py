@@ -3,6 +3,7 @@
 import re
 from collections.abc import Iterator
 
+from rankscope_catalog.throttling import BUSY_PERCENT
 from rankscope_diagnose import blame
 from rankscope_diagnose.model.job import Job
 from rankscope_diagnose.model.waits import silent_ranks, waiting_ranks
@@ -10,7 +11,7 @@ from rankscope_diagnose.rule import Suspect, Weight, rule
 from rankscope_diagnose.sources.gpu_states import failed_diagnostics, slowdown
 from rankscope_diagnose.sources.job_output import job_errors
 from rankscope_diagnose.sources.node_logs import Report, at_most_medium, events, node_faults, printing_hosts
-from rankscope_diagnose.sources.telemetry import BUSY_PERCENT, Readings, readings, rises
+from rankscope_diagnose.sources.telemetry import Readings, readings, rises
 from rankscope_schemas.causes import Cause
 from rankscope_schemas.facts.base import Place
 from rankscope_schemas.facts.node import AccessControl, Gauge, GpuProblem, NodeEvent

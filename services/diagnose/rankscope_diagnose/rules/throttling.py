@@ -4,6 +4,7 @@ from collections import defaultdict
 from collections.abc import Iterator
 from statistics import median_high
 
+from rankscope_catalog.throttling import HOT_C, SLOW_CLOCK_SHARE, SURE_SAMPLES
 from rankscope_diagnose.model.job import Job
 from rankscope_diagnose.rule import Suspect, rule
 from rankscope_diagnose.sources.gpu_states import failed_diagnostics, slowdown
@@ -23,9 +24,6 @@ _REASONS = {
     Gauge.HW_SLOWDOWN: "a hardware slowdown",
 }
 _LASTING_SHARE = 0.1  # of the samples; a single blip in a long series costs nothing
-_SURE_SAMPLES = 3  # as many polls as NVSentinel asks of a power brake
-_SLOW_CLOCK_SHARE = 0.8  # of the peers' clock. Healthy GPUs at their power cap differ by a few percent.
-_HOT_C = 83  # data-centre GPUs start to slow at 83 to 90 C
 _LOW_LIMIT_SHARE = 0.9  # of the peers' limit
 _VERY_LOW_LIMIT_SHARE = 0.6  # of the default. Sites cap whole fleets by up to a third, at little cost in speed.
 _AT_LIMIT_SHARE = 0.9  # the draw of a capped GPU swings just below its limit
@@ -82,16 +80,16 @@ def _is_below(value: float | None, share: float, reference: float | None) -> boo
 
 def _reason(its: Readings, usual: Usual) -> tuple[str, Confidence, Gauge] | None:
     clock, heat = its.mean(Gauge.SM_CLOCK_MHZ), its.gauges.get(Gauge.TEMPERATURE_C)
-    is_slow = _is_below(clock, _SLOW_CLOCK_SHARE, usual.get(Gauge.SM_CLOCK_MHZ))
+    is_slow = _is_below(clock, SLOW_CLOCK_SHARE, usual.get(Gauge.SM_CLOCK_MHZ))
     is_idle = Gauge.UTILISATION_PERCENT in its.gauges and not its.gauges[Gauge.UTILISATION_PERCENT].high
     for gauge, why in _REASONS.items():
         # Some drivers set the software's thermal reason on a cool GPU that sleeps.
         if (share := its.mean(gauge) or 0) < _LASTING_SHARE or (is_idle and gauge is Gauge.SW_THERMAL_SLOWDOWN):
             continue
-        is_far_below_maximum = _is_below(clock, _SLOW_CLOCK_SHARE / 2, its.mean(Gauge.MAX_SM_CLOCK_MHZ))
-        is_sure = is_slow or is_far_below_maximum or round(share * its.gauges[gauge].count) >= _SURE_SAMPLES
+        is_far_below_maximum = _is_below(clock, SLOW_CLOCK_SHARE / 2, its.mean(Gauge.MAX_SM_CLOCK_MHZ))
+        is_sure = is_slow or is_far_below_maximum or round(share * its.gauges[gauge].count) >= SURE_SAMPLES
         return why, Confidence.HIGH if is_sure else Confidence.MEDIUM, gauge
-    if its.is_busy and is_slow and heat and heat.high >= _HOT_C:
+    if its.is_busy and is_slow and heat and heat.high >= HOT_C:
         return "heat", Confidence.MEDIUM, Gauge.TEMPERATURE_C
     limit = its.mean(Gauge.POWER_LIMIT_W)
     is_lowered = _is_below(limit, _LOW_LIMIT_SHARE, usual.get(Gauge.POWER_LIMIT_W)) or _is_below(

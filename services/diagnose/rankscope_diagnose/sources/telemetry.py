@@ -8,12 +8,12 @@ from operator import attrgetter
 from statistics import fmean
 from typing import NamedTuple
 
+from rankscope_catalog.throttling import BUSY_PERCENT
 from rankscope_diagnose.model.job import Job, Timing
 from rankscope_schemas.facts.base import Origin
 from rankscope_schemas.facts.node import Gauge, GpuId, GpuSeries
 from rankscope_schemas.report import Culprit
 
-BUSY_PERCENT = 50
 # These describe the card or its set-up, so one file's value holds in another.
 _SETTINGS = (
     Gauge.MAX_SM_CLOCK_MHZ,

@@ -39,7 +39,7 @@ _FIELDS: tuple[tuple[Gauge | None, dict[str, float]], ...] = (
     (Gauge.PCIE_GENERATION, {"PCIE_LINK_GEN": 1}),
     (Gauge.MAX_PCIE_GENERATION, {"PCIE_MAX_LINK_GEN": 1}),
 )
-_METRICS = {
+METRICS = {
     f"DCGM_FI_DEV_{name}": (row, gauge, float(factor))
     for row, (gauge, names) in enumerate(_FIELDS)
     for name, factor in names.items()
@@ -58,7 +58,7 @@ _NAMING = frozenset(
 # Off on nearly every GPU of a fleet. The power cap's series is always there to show that the mask was read.
 _RARE_REASONS = CLOCK_EVENT_BITS.keys() - {Gauge.SW_POWER_CAP}
 _ANY_METRIC = r"DCGM_FI_\w{1,100}\{"
-_WANTED = f"(?:{'|'.join([*_METRICS, *sorted(_NAMING)])})\\{{"
+_WANTED = f"(?:{'|'.join([*METRICS, *sorted(_NAMING)])})\\{{"
 _INDEX = re.compile(r"\d{1,4}")
 _LOWEST_BLANK = float(0x7FFFFFF0)  # two floats compare faster than a float and an int
 
@@ -95,7 +95,7 @@ class DcgmExporter(Reader):
             elif source.labels and name.startswith("DCGM_FI_"):
                 if not source.is_learnt:
                     yield from self._learn(source, sample)
-                if source.gauges and name in _METRICS and _is_reading(sample.value):
+                if source.gauges and name in METRICS and is_reading(sample.value):
                     _add(source, source.gauges, name, sample)
 
     def finish(self) -> Iterable[AnyFact]:
@@ -103,11 +103,8 @@ class DcgmExporter(Reader):
 
     def _learn(self, source: _Source, sample: Sample) -> Iterator[GpuSeen]:
         self.recognised = source.is_learnt = True
-        labels = prometheus.labels(source.labels)
-        if "<<<" in source.labels:
-            labels = {name: value for name, value in labels.items() if not value.startswith("<<<")}
-        index = int(labels["gpu"]) if _INDEX.fullmatch(labels.get("gpu", "")) else None
-        uuid = labels.get("uuid") or labels.get("gpu_uuid")
+        labels = labels_in(source.labels)
+        index, uuid = index_and_uuid(labels)
         if index is None and uuid is None:
             return
         origin = _node(labels, source.origin)
@@ -117,7 +114,7 @@ class DcgmExporter(Reader):
         )
         gauges = source.gauges = self._series.of(origin, gpu)
         source.part = labels.get("gpu_i_id"), labels.get("nvlink")
-        pod = _name(labels, "exported_pod", "exported_pod_name", "pod_name", "pod")
+        pod = pod_in(labels)
         if (gauges, pod) not in self._holders:
             self._holders |= {(gauges, pod), (gauges, None)}
             holder = Origin(host=origin.host, label=origin.label, pod=pod)
@@ -126,16 +123,35 @@ class DcgmExporter(Reader):
 
 
 def _add(source: _Source, gauges: GpuGauges, name: str, sample: Sample) -> None:
-    row, gauge, factor = _METRICS[name]
+    row, gauge, factor = METRICS[name]
     if gauge is None:
         source.running[name] = gauges.add_clock_events(sample, source.part), factor
     elif name.endswith("_RATIO"):
-        # DCGM 4.6 has this name as an alias of the field in percent.
-        sample.value *= 1 if sample.value > 1.5 else factor
+        sample.value = scaled(name, sample.value)
         gauges.add(gauge, sample, (row, source.part))
     else:
         sample.value *= factor
         source.running[name] = gauges.add(gauge, sample, (row, source.part)), factor
+
+
+def scaled(name: str, value: float) -> float:
+    """In the unit of the metric's gauge. DCGM 4.6 has a name in `_RATIO` as an alias of the field in percent."""
+    return value if name.endswith("_RATIO") and value > 1.5 else value * METRICS[name][2]
+
+
+def labels_in(text: str) -> dict[str, str]:
+    """Without DCGM's blanks, such as `<<<NULL>>>`."""
+    labels = prometheus.labels(text)
+    return {name: value for name, value in labels.items() if not value.startswith("<<<")} if "<<<" in text else labels
+
+
+def index_and_uuid(labels: dict[str, str]) -> tuple[int | None, str | None]:
+    index = int(labels["gpu"]) if _INDEX.fullmatch(labels.get("gpu", "")) else None
+    return index, labels.get("uuid") or labels.get("gpu_uuid")
+
+
+def pod_in(labels: dict[str, str]) -> str | None:
+    return _name(labels, "exported_pod", "exported_pod_name", "pod_name", "pod")
 
 
 def _node(labels: dict[str, str], prefix: Origin) -> Origin:
@@ -153,7 +169,7 @@ def _name(labels: dict[str, str], *spellings: str) -> str | None:
     return None
 
 
-def _is_reading(value: float) -> bool:
+def is_reading(value: float) -> bool:
     """False for DCGM's blanks. They are narrow ranges: a counter of nanoseconds passes the first two in honest use."""
     if 0.0 <= value < _LOWEST_BLANK:
         return True

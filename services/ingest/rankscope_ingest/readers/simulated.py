@@ -7,11 +7,13 @@ from rankscope_ingest.line import Line
 from rankscope_ingest.readers.patterns import PatternReader, on
 from rankscope_schemas.facts.job import Setting
 
+MARK = "rankscope simulator: no job ran"
+
 
 class SimulatorMark(PatternReader):
     format = "simulated"
 
     # rankscope simulator: no job ran, and every figure in these files is made up.
-    @on(r"rankscope simulator: no job ran")
+    @on(MARK)
     def mark(self, line: Line, found: re.Match[str]) -> Iterator[Setting]:
         yield Setting(at=line.place(), group="job", name="simulated", value="true")

@@ -1,0 +1,1 @@
+"""Scrapes DCGM exporters, and says what is wrong with each node."""
