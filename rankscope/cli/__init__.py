@@ -12,11 +12,13 @@ import typer
 from rankscope.cli.baseline import baseline
 from rankscope.cli.collect import collect
 from rankscope.cli.compare import compare, deltas
+from rankscope.cli.correct import correct
 from rankscope.cli.diagnose import diagnose
 from rankscope.cli.events import events
 from rankscope.cli.explain import explain
 from rankscope.cli.inspect import inspect
 from rankscope.cli.launch import launch
+from rankscope.cli.nodes import nodes
 from rankscope.cli.output import EXIT_ERROR
 from rankscope.cli.plan import agents, plan
 from rankscope.cli.probe import probe
@@ -41,6 +43,8 @@ app.command()(scaling)
 app.command()(serve)
 app.command()(submit)
 app.command()(runs)
+app.command()(correct)
+app.command()(nodes)
 app.command()(deltas)
 app.command()(baseline)
 app.command()(events)

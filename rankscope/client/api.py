@@ -14,6 +14,7 @@ from rankscope.client.errors import ServerError, Unavailable, refusal
 from rankscope.client.sse import Message, messages
 from rankscope.client.uploads import Part
 from rankscope_schemas.history import BaselineHistory, RunDeltas
+from rankscope_schemas.node_history import NodeDetail, NodePage
 from rankscope_schemas.report import Model, Report
 from rankscope_schemas.scaling import Scaling
 from rankscope_schemas.simulation import Simulation
@@ -69,11 +70,23 @@ class Api:
         return run
 
     def runs(self, filters: Mapping[str, str], limit: int, cursor: str | None) -> Json:
-        """Up to `limit` runs as one page, however many requests that takes."""
+        return self._listed("/api/runs", filters, limit, cursor)
+
+    def nodes(self, filters: Mapping[str, str], limit: int, cursor: str | None) -> NodePage:
+        return self._parsed(NodePage, self._listed("/api/nodes", filters, limit, cursor))
+
+    def node(self, name: str, limit: int | None) -> NodeDetail:
+        return self._parsed(NodeDetail, self._call("GET", _named_url("nodes", name, {"limit": limit})))
+
+    def correct(self, run_id: str, correction: Mapping[str, object]) -> Json:
+        return self._call("POST", f"{_run_path(run_id)}/correction", json=correction)
+
+    def _listed(self, path: str, filters: Mapping[str, str], limit: int, cursor: str | None) -> Json:
+        """Up to `limit` items as one page, however many requests that takes."""
         items: list[Json] = []
         while True:
             paging = {"limit": min(limit - len(items), _PAGE_SIZE)} | ({"cursor": cursor} if cursor else {})
-            page = self._call("GET", "/api/runs", params={**filters, **paging})
+            page = self._call("GET", path, params={**filters, **paging})
             items, cursor = items + page["items"], page["next"]
             if not cursor or len(items) >= limit:
                 return {"items": items, "next": cursor}
@@ -89,18 +102,18 @@ class Api:
         return self._parsed(RunDeltas, self._call("GET", f"{_run_path(run_id)}/deltas"))
 
     def baseline(self, workload: str, **query: object) -> BaselineHistory:
-        return self._parsed(BaselineHistory, self._call("GET", _workload_url("baselines", workload, query)))
+        return self._parsed(BaselineHistory, self._call("GET", _named_url("baselines", workload, query)))
 
     def pin(self, workload: str, run_id: str, **query: object) -> BaselineHistory:
         self.finished_run(run_id)
-        view = self._call("PUT", _workload_url("baselines", workload, query), json={"run_id": run_id})
+        view = self._call("PUT", _named_url("baselines", workload, query), json={"run_id": run_id})
         return self._parsed(BaselineHistory, view)
 
     def unpin(self, workload: str, **query: object) -> BaselineHistory:
-        return self._parsed(BaselineHistory, self._call("DELETE", _workload_url("baselines", workload, query)))
+        return self._parsed(BaselineHistory, self._call("DELETE", _named_url("baselines", workload, query)))
 
     def scaling(self, workload: str, **query: object) -> Scaling:
-        return self._parsed(Scaling, self._call("GET", _workload_url("scaling", workload, query)))
+        return self._parsed(Scaling, self._call("GET", _named_url("scaling", workload, query)))
 
     def past_events(self) -> Iterator[Json]:
         with self._event_stream(_LOG_START) as stream:
@@ -176,15 +189,15 @@ def _run_path(run_id: str) -> str:
     return f"/api/runs/{_segment(run_id)}"
 
 
-def _workload_url(resource: str, workload: str, query: Mapping[str, object]) -> str:
+def _named_url(resource: str, name: str, query: Mapping[str, object]) -> str:
     given = {key: value for key, value in query.items() if value is not None}
-    return f"/api/{resource}/{_segment(workload)}?{urlencode(given)}"
+    return f"/api/{resource}/{_segment(name)}?{urlencode(given)}"
 
 
 def _segment(name: str) -> str:
     """Dots are escaped too, or `..` would be taken for a step up."""
     if not name:
-        raise ServerError("a workload or a run's id cannot be empty")
+        raise ServerError("a workload, a node's name or a run's id cannot be empty")
     return quote(name, safe="", errors="replace").replace(".", "%2E")
 
 

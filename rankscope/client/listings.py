@@ -4,9 +4,10 @@ from collections.abc import Iterator, Mapping, Sequence
 from datetime import datetime
 from typing import Any
 
+from rankscope_catalog.involvement import blamed_by
 from rankscope_report.sheet import Table, aligned
-from rankscope_report.words import counted, describe_culprits, printable
-from rankscope_schemas.report import Culprit
+from rankscope_report.words import counted, describe_correction, describe_culprits, listing, printable
+from rankscope_schemas.report import Correction, Culprit
 
 _HEADINGS = ("id", "submitted", "name", "workload", "result", "culprit")
 
@@ -17,18 +18,32 @@ def run_table(runs: Sequence[Mapping[str, Any]]) -> Iterator[str]:
 
 def _cells(run: Mapping[str, Any]) -> list[str | None]:
     verdict = run["verdict"] if run["status"] == "done" else None
-    result = verdict["cause"] if verdict else run["status"]
+    result = run["cause"] if verdict else run["status"]
     result += " (simulated)" if run["simulated"] else ""
-    detail = _culprits(verdict) if verdict else run["error"]
+    result += " (corrected)" if run["correction"] else ""
+    detail = _culprits(run["correction"] or verdict) if verdict else run["error"]
     return [run["id"], _local_time(run["submitted_at"]), run["name"], run["workload"], result, detail]
 
 
+def correction_lines(run: Mapping[str, Any]) -> Iterator[str]:
+    correction, verdict = Correction.model_validate(run["correction"]), run["verdict"]
+    yield f"Run {run['id']} was {verdict['cause']} ({_culprits(verdict) or 'no culprit'})."
+    yield f"It is overruled {describe_correction(correction)}"
+    blamed = [] if run["simulated"] else list(blamed_by(correction))
+    yield f"In node history it now counts against {listing(blamed) or 'no node'}."
+
+
 def event_line(event: Mapping[str, Any]) -> str:
-    line = f"{_local_time(event['time'])}  {event['subject']}  {event['type']:<19}  {_gist(event['data'])}"
-    return printable(line).rstrip()
+    subject = f"{event['data']['node']:<16}" if "node" in event["data"] else event["subject"]  # a node's is a hash
+    return printable(f"{_local_time(event['time'])}  {subject}  {event['type']:<19}  {_gist(event)}").rstrip()
 
 
-def _gist(data: Mapping[str, Any]) -> str:
+def _gist(event: Mapping[str, Any]) -> str:
+    data = event["data"]
+    if event["type"] == "verdict.corrected":
+        return describe_correction(Correction.model_validate({**data, "at": event["time"]}))
+    if "hold_id" in data:
+        return f"{'dry run: ' * data['dry_run']}{data['summary']}"
     if verdict := data.get("verdict"):
         return f"{verdict['cause']}: {verdict['summary']}"
     if "pinned" in data:

@@ -54,8 +54,7 @@ class Involvement(Model):
         blamed = self.blamed
         if correction:
             told |= {"cause": correction.cause, "summary": correction.reason, "by_operator": True}
-            named = correction.culprits if correction.cause in _OPERATORS_FAULTS else []
-            blamed = _by_host((one.host, one) for one in named if one.host and is_host_name(one.host))
+            blamed = blamed_by(correction)
         nodes = same_nodes([*self.hosts, *blamed])
         blames = [
             Blame(node=aliases[0], devices=[device for name in aliases for device in blamed.get(name, ())], **told)
@@ -84,6 +83,11 @@ def involvement_of(diagnosis: Diagnosis) -> Involvement:
     )
 
 
+def blamed_by(correction: Correction) -> dict[str, list[Device]]:
+    named = correction.culprits if correction.cause in _OPERATORS_FAULTS else []
+    return _by_host((one.host, one) for one in named if one.host and is_host_name(one.host))
+
+
 def _time_of_failure(diagnosis: Assessment) -> str | None:
     """The cause's own time, where there is one: it is the same however much of the logs was sent."""
     job = diagnosis.job
@@ -94,12 +98,12 @@ def _time_of_failure(diagnosis: Assessment) -> str | None:
 def _by_host(culprits: Iterable[tuple[str, Culprit]]) -> dict[str, list[Device]]:
     devices: dict[str, list[Device]] = defaultdict(list)
     for host, culprit in culprits:
-        known, device = devices[host], device_of(culprit)
+        known, device = devices[host], _device_of(culprit)
         if device != Device() and device not in known:
             known.append(device)
     return dict(devices)
 
 
-def device_of(culprit: Culprit) -> Device:
+def _device_of(culprit: Culprit) -> Device:
     nic = next((name.partition(":")[0] for name in names([culprit.nic])), None)  # mlx5_0:1 is a port of mlx5_0
     return Device(gpu=culprit.gpu, pci=pci_slot(culprit.pci), nic=nic)

@@ -39,7 +39,7 @@ def playbook_text(report: Report) -> str:
         lines.append(f"     $ {printable(step.command)}")
         lines += (wrapped(text, f"     {label.lower() + ':':<9}") for label, text in step_details(step))
         blocks.append("\n".join(lines))
-    return "\n\n".join(filter(None, [*blocks, "" if report.playbook else f"  {_NO_STEPS}"]))
+    return "\n\n".join(filter(None, [*blocks, "" if report.playbook else f"  {_no_steps(report)}"]))
 
 
 def council_text(report: Report) -> str:
@@ -63,7 +63,7 @@ def council_markdown(report: Report) -> str:
 def playbook_section(report: Report) -> Iterator[str]:
     yield "## Playbook"
     if not report.playbook:
-        yield _NO_STEPS
+        yield _no_steps(report)
     for step in report.playbook:
         yield f"### {step.priority}. {escape_markdown(step.title)} ({step_tags(step)})"
         yield fenced(step.command, "sh")
@@ -71,11 +71,16 @@ def playbook_section(report: Report) -> Iterator[str]:
 
 
 def council_section(report: Report) -> Iterator[str]:
-    yield "## Council"
+    if report.council:
+        yield "## Council"
     for opinion in report.council:
         yield f"### {escape_markdown(opinion.role)}"
         yield markdown_line(opinion.advice)
         yield f"*Because:* {escape_markdown(opinion.because)}"
+
+
+def _no_steps(report: Report) -> str:
+    return report.retry.reason if report.correction else _NO_STEPS
 
 
 def _headline_text(report: Report) -> str:

@@ -8,11 +8,13 @@ from rankscope_advisor.playbook_reach import Reached, reach
 from rankscope_advisor.playbook_situation import Situation, situation
 from rankscope_advisor.playbook_steps import StepTemplate
 from rankscope_advisor.playbook_templates import as_text, can_fill
-from rankscope_schemas.report import Assessment, Step
+from rankscope_schemas.report import Assessment, EarlierFailure, Step
 
 
-def playbook(diagnosis: Assessment, playbooks: Playbooks | None = None) -> list[Step]:
-    run = situation(diagnosis)
+def playbook(
+    diagnosis: Assessment, playbooks: Playbooks | None = None, earlier: Sequence[EarlierFailure] = ()
+) -> list[Step]:
+    run = situation(diagnosis, earlier)
     fitting = [template for template in (built_in() if playbooks is None else playbooks) if _fits(template, run)]
     steps: list[Step] = []
     for template in sorted(fitting, key=lambda template: (template.effect != "reads", template.order)):

@@ -13,6 +13,7 @@ from rankscope_schemas.report import Culprit
 
 # Every culprit is visited. With none, the hosts are alike as far as anyone knows, and nobody reads more than these.
 _MOST_BYSTANDERS = 8
+_BLAMED = ("bad_hosts", "repeat_hosts")  # each is also the value that lists them
 _SUDO = re.compile(r"\bsudo ")
 _DEBUG_POD = "Each node is left with a privileged node-debugger pod: delete it."
 _OPERATOR = "With the GPU Operator's driver, chroot to /host/run/nvidia/driver for nvidia-smi."
@@ -42,7 +43,7 @@ def reach(on: str, templates: Sequence[str], run: Situation) -> Reached | None:
         line = "; ".join(_visits(command, alike, run) for command, alike in by_command.items())
         notes = [_DEBUG_POD, *[_OPERATOR] * ("nvidia-smi" in line)] if "kubectl debug" in line else []
         return Reached(line, note, " ".join(notes))
-    if places or on == "bad_hosts" or not (command := _filled(templates, run, run.diagnosis.verdict.culprits)):
+    if places or on in _BLAMED or not (command := _filled(templates, run, run.diagnosis.verdict.culprits)):
         return None
     if run.scheduler == "slurm" and "job_id" in run.values:
         nodes = as_command('$(scontrol show hostnames "$(sacct -j {{job_id}} -XnP -o NodeList)")', run.values)
@@ -58,7 +59,7 @@ def _places(on: str, run: Situation) -> tuple[dict[tuple[str, str], list[Culprit
     places = defaultdict(list)
     for culprit in diagnosis.verdict.culprits:
         host, pods = machine_of(diagnosis, culprit), names([culprit.pod]) if in_pods else []
-        if on == "bad_hosts" and host not in list(run.values.get("bad_hosts", [])):
+        if on in _BLAMED and host not in list(run.values.get(on, [])):
             continue
         if pods and on == "workers":
             places["pod", pods[0]].append(culprit)
@@ -66,7 +67,7 @@ def _places(on: str, run: Situation) -> tuple[dict[tuple[str, str], list[Culprit
             places["host", host].append(culprit)
         elif pods:
             places["pod's node", pods[0]].append(culprit)
-    if places or on == "bad_hosts" or (in_pods and on == "workers"):
+    if places or on in _BLAMED or (in_pods and on == "workers"):
         return places, ""
     hosts = host_names(diagnosis, diagnosis.job.hosts)
     note = f" ({_MOST_BYSTANDERS} of its {len(hosts):,} hosts)" if len(hosts) > _MOST_BYSTANDERS else ""

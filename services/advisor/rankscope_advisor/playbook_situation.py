@@ -1,6 +1,7 @@
 """What a step may know of a run: the conditions for its `when`, and the values for its `{{names}}`."""
 
 import re
+from collections.abc import Sequence
 from dataclasses import dataclass
 from math import ceil
 
@@ -8,18 +9,19 @@ from rankscope_advisor.playbook_templates import Values
 from rankscope_catalog import blamed
 from rankscope_catalog.names import culprit_hosts, host_names, names
 from rankscope_catalog.xids import XidAction, describe_xid
-from rankscope_report.words import listing
-from rankscope_schemas.report import Assessment, Confidence, Culprit
+from rankscope_report.words import describe_device, listing
+from rankscope_schemas.report import Assessment, Confidence, Culprit, EarlierFailure
 
 CONDITIONS = frozenset(
     {"slurm", "kubernetes", "ssh", "nvidia", "amd", "simulated", "slow", "sure", "probe", "widespread", "contained"}
-    | {"sockets"}
+    | {"sockets", "same_gpu", "same_nic"}
     | {f"xid_{action}" for action in XidAction}
 )
 FREE_TEXT_VALUES = frozenset({"file", "checkpoint"})
 VALUES = FREE_TEXT_VALUES | {
     *("cause", "job_id", "namespace", "in_namespace", "pod", "pods", "lines", "xid", "loader_factor"),
     *("host", "other_host", "hosts", "host_list", "where", "bad_hosts", "bad_host_list", "bad_where"),
+    *("repeat_host", "repeat_hosts", "repeat_host_list", "repeat_where", "earlier_runs"),
 }
 DEVICE_VALUES = frozenset({"rank", "gpu", "gpu_id", "pci", "nic"})
 
@@ -41,9 +43,10 @@ class Situation:
         return (name in self.conditions or name in self.values) == (name == condition)
 
 
-def situation(diagnosis: Assessment) -> Situation:
+def situation(diagnosis: Assessment, earlier: Sequence[EarlierFailure] = ()) -> Situation:
     job, verdict, xid = diagnosis.job, diagnosis.verdict, blamed.gravest_xid(diagnosis)
     scheduler = job.scheduler or "ssh"
+    again = [device for failure in earlier for device in failure.devices]
     conditions = {
         scheduler: True,
         job.gpu_vendor or "nvidia": True,
@@ -55,9 +58,12 @@ def situation(diagnosis: Assessment) -> Situation:
         "sockets": (job.transport or "Socket").startswith("Socket"),
         "contained": blamed.is_contained(diagnosis),
         f"xid_{describe_xid(xid or 0).action}": xid is not None,
+        "same_gpu": any(device.gpu is not None or not device.nic for device in again),
+        "same_nic": any(device.nic for device in again),
     }
     namespace = _first(names([job.namespace]))
-    values = {name: value for name, value in (_names(diagnosis) | _places(diagnosis)).items() if value}
+    known = _names(diagnosis) | _places(diagnosis) | _repeats(earlier)
+    values = {name: value for name, value in known.items() if value}
     values |= {"in_namespace": ["-n", namespace] if namespace else []}
     return Situation(diagnosis, scheduler, frozenset(name for name, holds in conditions.items() if holds), values)
 
@@ -96,6 +102,22 @@ def _names(diagnosis: Assessment) -> dict[str, str | list[str]]:
         "bad_where": listing(bad) if bad else "",
         # A starved step lasts as long as a batch takes to load, and must come down to the rest of the step.
         "loader_factor": str(ceil(step_s / (step_s - wait_s))) if 0 < wait_s < step_s else "2 or more",
+    }
+
+
+def _repeats(earlier: Sequence[EarlierFailure]) -> dict[str, str | list[str]]:
+    hosts, places = names(failure.host for failure in earlier), []
+    for host in hosts:
+        devices = (device for failure in earlier if failure.host == host for device in failure.devices)
+        parts = listing(list(dict.fromkeys(map(describe_device, devices))))
+        places.append(f"{parts} on {host}" if parts else host)
+    runs = list(dict.fromkeys(f"{failure.run_id} ({failure.at:%Y-%m-%d})" for failure in earlier))
+    return {
+        "repeat_host": _first(hosts),
+        "repeat_hosts": hosts,
+        "repeat_host_list": ",".join(hosts),
+        "repeat_where": listing(places),
+        "earlier_runs": runs and f"run{'s' * (len(runs) > 1)} {listing(runs)}",
     }
 
 

@@ -45,7 +45,7 @@ class StepTemplate(Model):
     order: int = 50
     owner: Literal["SRE", "Performance Engineer", "Developer", "QA Engineer"]
     title: _Text
-    on: Literal["here", "hosts", "bad_hosts", "workers"] = "here"
+    on: Literal["here", "hosts", "bad_hosts", "repeat_hosts", "workers"] = "here"
     command: _Commands = ()
     slurm: _Commands = ()
     kubernetes: _Commands = ()
