@@ -57,7 +57,9 @@ def _collectors(wanted: Collecting, stores: Stores) -> Iterator[Duty]:
     if wanted.kubernetes:
         from rankscope_ingest.live.kubernetes.collector import KubernetesCollector
 
-        yield KubernetesCollector(stores.log, wanted.namespace, scraper.set_discovered, scraper.files).run
+        yield KubernetesCollector(
+            stores.log, wanted.namespace, scraper.set_discovered, scraper.files, wanted.interval_s
+        ).run
     if wanted.prometheus:
         from rankscope_ingest.live.prometheus.service import prometheus_consumer
 

@@ -84,7 +84,7 @@ def condition_events(kind: str, resource: Node) -> Iterator[ClusterEvent]:
         elif name in ("Complete", "Completed", "Succeeded") or (name, why) == ("Finished", "Succeeded"):
             # As the job controller's event has it.
             reason, warning = replace(condition["type"], text="Completed"), False
-        elif name in ("Failed", "Evicted", "Finished"):
+        elif name in ("Failed", "FailureTarget", "Evicted", "Finished"):
             reason, warning = condition["reason" if why else "type"], True
         else:
             continue

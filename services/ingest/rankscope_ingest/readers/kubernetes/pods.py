@@ -12,7 +12,7 @@ from rankscope_schemas.facts.signs import Sign
 
 State = Literal["waiting", "running", "succeeded", "failed"]
 
-_GPU_RESOURCES = ("nvidia.com/gpu", "nvidia.com/mig-", "amd.com/gpu")
+GPU_RESOURCES = ("nvidia.com/gpu", "nvidia.com/mig-", "amd.com/gpu")
 # The kubelet makes up exit code 137 for a container that it cannot find, and runtimes 128 for one that never started.
 _NO_REAL_EXIT = ("ContainerStatusUnknown", "StartError", "ContainerCannotRun")
 
@@ -139,5 +139,5 @@ def _gpus(containers: Node) -> int | None:
         amount.number or 0
         for container in containers
         for name, amount in (container["resources"]["limits"] or container["resources"]["requests"]).fields.items()
-        if name.startswith(_GPU_RESOURCES)
+        if name.startswith(GPU_RESOURCES)
     )
