@@ -2,6 +2,7 @@
 
 A test module gets the `cluster` fixture with `pytest_plugins = ["tests.kubernetes"]`.
 Tests share the one server, so give your objects names of your own.
+PYTEST_DONT_REWRITE, or pytest warns when a test module has imported this before naming it.
 """
 
 import json
