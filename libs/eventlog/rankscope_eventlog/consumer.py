@@ -5,9 +5,11 @@ import logging
 from collections.abc import Awaitable, Callable, Collection
 from contextlib import suppress
 from dataclasses import dataclass
+from datetime import UTC, datetime
 from typing import TypeVar
 
 from rankscope_eventlog.backend import Delivery
+from rankscope_eventlog.backlog import first_use
 from rankscope_eventlog.errors import Unprocessable
 from rankscope_eventlog.log import EventLog, parse
 from rankscope_schemas.events import Event, Record, RunDeleted, RunFailed, Service, derived_id
@@ -36,6 +38,7 @@ class Consumer:
     concurrency: int = 1
     heartbeat_s: float = 3
     lane: str | None = None
+    skips_backlog: bool = False  # passes over the events from before its very first start
 
     @property
     def queue(self) -> str:
@@ -70,21 +73,25 @@ async def consume(log: EventLog, consumer: Consumer, stopping: asyncio.Event) ->
 
 
 async def _work(log: EventLog, consumer: Consumer, stopping: asyncio.Event) -> None:
+    now = datetime.now(UTC)
+    since = await patiently(lambda: first_use(log.backend, consumer.queue, now)) if consumer.skips_backlog else None
     queue = await patiently(lambda: log.backend.queue(consumer.queue, {*consumer.types, RunDeleted.TYPE}))
     while not stopping.is_set():
         try:
             if delivery := await queue.take(_TAKE_WAIT_S):
-                await _see_through(log, consumer, delivery)
+                await _see_through(log, consumer, delivery, since)
         except OSError as error:
             logger.warning("waiting: %s", error)
             with suppress(TimeoutError):
                 await asyncio.wait_for(stopping.wait(), _LONGEST_PAUSE_S / 2)
 
 
-async def _see_through(log: EventLog, consumer: Consumer, delivery: Delivery) -> None:
+async def _see_through(log: EventLog, consumer: Consumer, delivery: Delivery, since: datetime | None) -> None:
     heartbeat = asyncio.create_task(_keep(delivery, consumer.heartbeat_s))
     try:
         record = parse(delivery.stored)
+        if record and since and record.event.time < since and record.event.type != RunDeleted.TYPE:
+            record = None
         # An outage is waited out here, and not by redelivery, so that it uses up no attempts.
         settled = record is None or await patiently(lambda: _attempt(log, consumer, record, delivery.attempt))
     except asyncio.CancelledError:
