@@ -7,7 +7,7 @@ from sqlalchemy.ext.asyncio import AsyncConnection
 
 from rankscope_diagnose.diagnosis import RULES_VERSION, diagnose
 from rankscope_diagnose.merging import merge
-from rankscope_diagnose.uploads import UPLOAD_EVENTS, Upload, finished_uploads, notes_on, targets_of
+from rankscope_diagnose.uploads import UPLOAD_EVENTS, Upload, finished_uploads, not_replaced, notes_on, targets_of
 from rankscope_eventlog.consumer import Consumer
 from rankscope_eventlog.errors import Unprocessable
 from rankscope_eventlog.log import EventLog
@@ -97,7 +97,9 @@ class _Service:
     async def _carry_out(self, task: _Task, trigger: Event) -> _Task | None:
         """Works without the lock, and commits only if the task is still the one due. Otherwise returns that one."""
         run_id, upload_ids = trigger.subject, [upload.id for upload in task.uploads]
-        read = [await self._observations(upload, number) for number, upload in enumerate(task.uploads, 1)]
+        read = [
+            await self._observations(upload, task.uploads.index(upload) + 1) for upload in not_replaced(task.uploads)
+        ]
         observations = await off_loop(merge, read)
         if not observations.facts and all(state.state == "failed" for state in observations.inputs):
             failure = _nothing_readable(trigger, task.uploads, observations.inputs)

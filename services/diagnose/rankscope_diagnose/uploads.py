@@ -18,6 +18,7 @@ class Upload:
     read_at: int | None = None
     batches_at: tuple[int, ...] = ()
     failure: str | None = None
+    feed: str | None = None
 
 
 def notes_on(event: Event) -> dict[str, Any] | None:
@@ -28,7 +29,12 @@ def notes_on(event: Event) -> dict[str, Any] | None:
         failure = RunFailed.model_validate(event.data)
         gave_up = failure.service == "ingest" and failure.event_type == EvidenceReceived.TYPE
         return {"upload": failure.event_id, "reason": failure.reason} if gave_up else None
-    return {"upload": event.data["upload"], "batches": event.data.get("batches", [])}
+    return {"upload": event.data["upload"], "batches": event.data.get("batches", []), "feed": event.data.get("feed")}
+
+
+def not_replaced(uploads: Sequence[Upload]) -> list[Upload]:
+    """A feed's latest upload takes the place of its first."""
+    return list({(upload.feed, None if upload.feed else upload.id): upload for upload in uploads}.values())
 
 
 def targets_of(entries: Sequence[Entry]) -> dict[str, float]:
@@ -48,7 +54,8 @@ def finished_uploads(entries: Sequence[Entry]) -> list[Upload]:
         if read := by_type.get((EvidenceRead.TYPE, upload)):
             if not sequences.keys() >= set(read.notes["batches"]):
                 return []
-            uploads.append(Upload(upload, read.sequence, tuple(sequences[batch] for batch in read.notes["batches"])))
+            batches_at = tuple(sequences[batch] for batch in read.notes["batches"])
+            uploads.append(Upload(upload, read.sequence, batches_at, feed=read.notes.get("feed")))
         elif failed := by_type.get((RunFailed.TYPE, upload)):
             uploads.append(Upload(upload, failure=failed.notes["reason"]))
         else:

@@ -1,12 +1,14 @@
 """The ingest service: `evidence.received` in, `facts.observed` and `evidence.read` out. It keeps no tables."""
 
 import tempfile
+import zipfile
 from collections.abc import Sequence
 from functools import partial
 from pathlib import Path
 from typing import IO
 
 from rankscope_bundle.errors import InputError
+from rankscope_bundle.names import clean_name
 from rankscope_bundle.sources import Source, find_sources
 from rankscope_eventlog.consumer import Consumer
 from rankscope_eventlog.errors import Unprocessable
@@ -16,7 +18,7 @@ from rankscope_eventlog.threads import off_loop
 from rankscope_ingest.observe import observe
 from rankscope_ingest.sizing import LARGE_BYTES, simulates_many, unpacks_to_much
 from rankscope_ingest.workers import Workers
-from rankscope_schemas.events import EvidenceRead, EvidenceReceived, FactsObserved, Record, derived_id
+from rankscope_schemas.events import FEED_FILE, EvidenceRead, EvidenceReceived, FactsObserved, Record, derived_id
 from rankscope_schemas.facts import Observations
 from rankscope_schemas.report import Input
 from rankscope_schemas.simulation import Simulation
@@ -24,6 +26,7 @@ from rankscope_simulator.errors import ImpossibleRequest
 from rankscope_simulator.simulate import write_evidence
 
 _FACTS_PER_BATCH = 5000  # a few megabytes: few round trips, and no long hold on the interpreter
+_LONGEST_FEED_BYTES = 255
 _WORKERS = Workers(start="spawn")  # a server has threads, beside which a fork is not safe
 
 
@@ -40,7 +43,7 @@ async def _handle(log: EventLog, record: Record, large: bool) -> None:
     if record.event.type != EvidenceReceived.TYPE:
         return
     run_id, upload = record.event.subject, record.event.id
-    observations = await _observe(log, await log.unwrap(record.event, EvidenceReceived), large)
+    observations, feed = await _observe(log, await log.unwrap(record.event, EvidenceReceived), large)
     if observations is None:
         return
     batches = []
@@ -48,21 +51,29 @@ async def _handle(log: EventLog, record: Record, large: bool) -> None:
         batch = FactsObserved(run_id=run_id, upload=upload, facts=observations.facts[start : start + _FACTS_PER_BATCH])
         # The content is part of the id, for a redelivery may reach a newer version that reads other facts.
         batches.append(await log.emit_by_content("ingest", f"{upload}/{start}", batch))
-    read = EvidenceRead(run_id=run_id, upload=upload, batches=batches, inputs=observations.inputs)
+    read = EvidenceRead(run_id=run_id, upload=upload, batches=batches, inputs=observations.inputs, feed=feed)
     await log.emit("ingest", derived_id(upload, EvidenceRead.TYPE), read)
 
 
-async def _observe(log: EventLog, received: EvidenceReceived, large: bool) -> Observations | None:
-    """None if the upload is the other lane's."""
+async def _observe(log: EventLog, received: EvidenceReceived, large: bool) -> tuple[Observations | None, str | None]:
+    """What it holds, or None if the upload is the other lane's; and its feed."""
     if received.simulation:
-        return await off_loop(_simulate, received.simulation, large)
+        return await off_loop(_simulate, received.simulation, large), None
     if not received.pack:
         raise Unprocessable(f"{EvidenceReceived.TYPE} holds neither files nor a simulation")
     is_surely_large = received.pack.size >= LARGE_BYTES
     if is_surely_large and not large:
-        return None
+        return None, None
     async with log.open_blob(received.pack) as pack:
-        return await off_loop(_read, pack, large, is_surely_large)
+        return await off_loop(_read, pack, large, is_surely_large), await off_loop(_feed_of, pack)
+
+
+def _feed_of(pack: IO[bytes]) -> str | None:
+    with zipfile.ZipFile(pack) as archive:
+        if FEED_FILE not in archive.namelist():
+            return None
+        with archive.open(FEED_FILE) as file:
+            return clean_name(file.read(_LONGEST_FEED_BYTES).decode(errors="replace").strip())
 
 
 def _simulate(simulation: Simulation, large: bool) -> Observations | None:
@@ -79,7 +90,7 @@ def _simulate(simulation: Simulation, large: bool) -> Observations | None:
 
 def _read(pack: IO[bytes], large: bool, is_surely_large: bool) -> Observations | None:
     with tempfile.TemporaryDirectory(prefix="rankscope-") as folder:
-        sources = [Source(name, path) for name, path in unpack(pack, Path(folder)).items()]
+        sources = [Source(name, path) for name, path in unpack(pack, Path(folder)).items() if name != FEED_FILE]
         if (is_surely_large or unpacks_to_much(sources)) != large:
             return None
         try:
