@@ -60,10 +60,16 @@ WHERE sequence > (SELECT lent_up_to FROM queues WHERE name = :queue) AND type IN
 ORDER BY sequence LIMIT 1
 RETURNING sequence, attempt
 """
-# A few of the oldest with each new event, which keeps up without a timer or an index.
+# At the start and with each new event. It reads only up to the first event that stays, so it needs no index.
 _FORGET_OLD = """
-DELETE FROM events WHERE sequence IN (SELECT sequence FROM events ORDER BY sequence LIMIT 8)
-AND (julianday('now') - julianday(json_extract(CAST(body AS TEXT), '$.time'))) * 86400 > ?
+DELETE FROM events WHERE sequence < coalesce(
+    (
+        SELECT sequence FROM events
+        WHERE (julianday('now') - julianday(json_extract(CAST(body AS TEXT), '$.time'))) * 86400 <= ?
+        ORDER BY sequence LIMIT 1
+    ),
+    (SELECT max(sequence) + 1 FROM events)
+)
 """
 
 
@@ -86,6 +92,8 @@ class EmbeddedBackend:
             if version > _LAYOUT_VERSION:
                 raise CannotOpen(f"{self._folder} was written by a newer rankscope")
             await connection.executescript(_LAYOUT)
+            if self._kept_s:
+                await connection.execute_fetchall(_FORGET_OLD, [self._kept_s])
         except (OSError, sqlite3.Error) as error:
             raise CannotOpen(f"cannot keep data in {self._folder}: {error}") from error
         self._connection = connection

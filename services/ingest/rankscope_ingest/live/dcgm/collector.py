@@ -2,9 +2,9 @@
 
 import asyncio
 import logging
+import random
 import re
 import ssl
-import zlib
 from collections.abc import Iterable, Mapping
 from contextlib import suppress
 from datetime import UTC, datetime
@@ -63,10 +63,12 @@ class DcgmCollector:
         """Goes on for a while without an exporter: a dead node's last scrapes are the ones that a diagnosis needs."""
         reporter, parser = Reporter(self._observations, node, self._interval_s), ScrapeParser()
         state = NodeState(node, await patiently(reporter.last_by_another))
+        # Each node keeps its moment in the interval, so that the scrapes are spread over it and do not drift.
+        moment_s = random.uniform(0, self._interval_s)
         turns_without_exporter, is_log_away = 0, False
         async with exporter_client(tls) as client:
             while turns_without_exporter < KEPT_SCRAPES:
-                await self._turn_of(node)
+                await asyncio.sleep((moment_s - asyncio.get_running_loop().time()) % self._interval_s)
                 turns_without_exporter = 0 if node in self._urls else turns_without_exporter + 1
                 at = datetime.now(UTC)
                 try:
@@ -86,12 +88,6 @@ class DcgmCollector:
                         logger.warning("node %s: its state waits for the log: %s", node, str(error) or "no answer")
                     is_log_away = True
         del self._recent[node]
-
-    async def _turn_of(self, node: str) -> None:
-        """Each node has its own moment in the interval, so that the scrapes are spread over it and do not drift."""
-        moment_s = zlib.crc32(node.encode()) / 2**32 * self._interval_s
-        wait_s = (moment_s - asyncio.get_running_loop().time()) % self._interval_s
-        await asyncio.sleep(wait_s)
 
     async def _scrape(self, node: str, client: httpx.AsyncClient, parser: ScrapeParser) -> Scrape:
         if (url := self._urls.get(node)) is None:

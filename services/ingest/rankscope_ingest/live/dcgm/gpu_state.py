@@ -43,6 +43,8 @@ class GpuState:
             self._before[Flag.XID] = self.gpu.last_xid, at
 
     def see(self, scrape: GpuScrape, peers: Iterable[GpuScrape], at: datetime) -> None:
+        if at - self.seen_at > RECENT:  # heat of long ago and one hot scrape are not lasting heat
+            self.faults = {check: fault for check, fault in self.faults.items() if fault.needs != "time"}
         before = {field: value for field, (value, then) in self._before.items() if at - then <= RECENT}
         self._before |= {field: (scrape.samples[field].value, at) for field in ERROR_CHECKS if field in scrape.samples}
         self._scrape, self.gpu, self.seen_at, self.is_mig = scrape, scrape.summary(), at, scrape.is_mig

@@ -19,8 +19,8 @@ class NodeState:
         self._node = node
         self._gpus: dict[str, GpuState] = {}
         self._simulated = bool(last and last.simulated)
-        self._error: str | None = None
-        self._good_scrapes = 0  # in a row
+        self._error: str | None = "the exporter has not been scraped yet"
+        self._was_healthy = False  # at the scrape before
         self._most_fields = 0
         if last:
             for gpu in last.gpus:
@@ -30,10 +30,10 @@ class NodeState:
             self.adopt(last)
 
     def see(self, scrape: Scrape, at: datetime) -> None:
+        self._was_healthy = self._state()[0] == "healthy"
         if scrape.simulated != self._simulated or self._gpus.keys().isdisjoint(scrape.gpus):
-            self._gpus, self._good_scrapes, self._most_fields = {}, 0, 0  # these are other GPUs altogether
+            self._gpus, self._was_healthy, self._most_fields = {}, False, 0  # these are other GPUs altogether
         self._simulated, self._error = scrape.simulated, None
-        self._good_scrapes += 1
         for key, gpu in scrape.gpus.items():
             if key not in self._gpus:
                 self._add(gpu.identity, scrape, at)
@@ -41,7 +41,7 @@ class NodeState:
         self._note_missing(scrape, at)
 
     def fail(self, error: str) -> None:
-        self._error, self._good_scrapes = error, 0
+        self._error = error
         for state in self._gpus.values():
             state.interrupt()
 
@@ -79,7 +79,7 @@ class NodeState:
             return "degraded", None
         if any(its.faults for its in gpus):
             return "unknown", "the exporter no longer gives the reading that showed a fault"
-        if self._good_scrapes < SURE_SAMPLES and any(its.is_suspect for its in gpus):
+        if not self._was_healthy and any(its.is_suspect for its in gpus):
             return "unknown", f"a GPU looks hot, slowed or gone, and it takes {SURE_SAMPLES} scrapes in a row to tell"
         return "healthy", None
 

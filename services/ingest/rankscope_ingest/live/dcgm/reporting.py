@@ -24,6 +24,7 @@ class Reporter:
         self._valid_for = (_SCRAPES_PER_SUMMARY + _SPARE_SCRAPES) * self._interval + _SPARE
         self._published: NodeObserved | None = None
         self._event_id: str | None = None
+        self._began: datetime | None = None
 
     async def last_by_another(self) -> NodeObserved | None:
         """The node's last observation, if a replica made it, or this collector before a restart."""
@@ -35,9 +36,11 @@ class Reporter:
             return None
 
     async def report(self, state: NodeState, at: datetime) -> None:
+        self._began = self._began or at
         if not self._is_due(state.observation(at, at)):
             return
-        if other := await self.last_by_another():
+        other = await self.last_by_another()
+        if other and other.state == "degraded" and at < other.valid_until:
             state.adopt(other)
         observed = state.observation(at, at + self._valid_for)
         if other and self._yields(observed, other):
@@ -57,7 +60,7 @@ class Reporter:
 
     def _yields(self, observed: NodeObserved, other: NodeObserved) -> bool:
         """To a replica that scraped later, or that can see the node while this one cannot."""
-        if other.state == "unknown":
+        if other.state == "unknown" or (self._began and other.observed_at < self._began):
             return False
         is_later = observed.observed_at < other.observed_at < observed.observed_at + self._interval
         return is_later or (observed.state == "unknown" and observed.observed_at < other.valid_until)
