@@ -9,6 +9,7 @@ from benchmarks.bench import Bench
 from benchmarks.cluster import Cluster, cluster
 from benchmarks.measure import Failed
 from benchmarks.table import Result, met_if
+from rankscope_catalog.recurrence import RECENT
 from rankscope_schemas.history import Group
 from tests.servers import postgres_rows
 
@@ -29,6 +30,9 @@ WITH copies AS (
     INSERT INTO run_hosts (run_id, host, submitted_at, workload, cause)
     SELECT id, 'node' || (n * 7 + seat) % $4, submitted_at, workload, cause FROM copies, generate_series(0, 3) seat
     UNION ALL SELECT id, 'spared', submitted_at, workload, cause FROM copies WHERE n % 50 = 0 AND NOT failed
+), placed AS (
+    INSERT INTO node_runs (run_id, node, at, blamed)
+    SELECT id, 'node' || (n * 7 + seat) % $4, submitted_at, failed AND seat = 0 FROM copies, generate_series(0, 3) seat
 ), listed AS (
     INSERT INTO runs SELECT copy.* FROM copies, runs original, jsonb_populate_record(original, to_jsonb(copies)) copy
 )
@@ -36,23 +40,41 @@ INSERT INTO history SELECT copy.* FROM copies, history original, jsonb_populate_
     original, to_jsonb(copies) || jsonb_build_object('run_id', id, 'started_at', copies.submitted_at)
 ) copy
 """
+# What the API's projection makes of those runs. Each failure is of one of the first host's eight GPUs.
+_BLAMES = """
+INSERT INTO node_blames (run_id, node, stem, lapses_at, blame)
+SELECT run_id, node, node, at + $1::interval, json_build_object(
+    'run_id', run_id, 'node', node, 'at', at, 'dated', true, 'cause', 'gpu_lost', 'summary', 'A GPU fell off the bus.',
+    'devices', json_build_array(json_build_object('gpu', abs(hashtext(run_id)) % 8))
+) FROM node_runs WHERE blamed
+"""
+_TALLIES = """
+INSERT INTO node_tallies (node, stem, runs, blamed, last_run_at)
+SELECT node, node, count(*), count(*) FILTER (WHERE blamed), max(at) FROM node_runs GROUP BY node
+"""
+_RUNS, _NODES = "the run list, its filters and deltas", f"the history of {_HOSTS} nodes"
 
 
 def history(bench: Bench) -> Iterator[Result]:
     runs = bench.size(100_000, 2000)
     with cluster() as long, cluster() as short:
         sides = [(services, _fill(services, count)) for services, count in ((long, runs), (short, runs // 10))]
-        times_ms = {}
-        for query in sides[0][1]:
-            rounds = [
-                [_time_ms(services, paths[query]) for services, paths in sides]
-                for _ in range(1 + _REQUESTS_PER_REPEAT * bench.repeats)
-            ]
-            times_ms[query] = [median(side) for side in zip(*rounds[1:], strict=True)]
+        for subject, queries in sides[0][1].items():
+            times_ms = {}
+            for query in queries:
+                rounds = [
+                    [_time_ms(services, paths[subject][query]) for services, paths in sides]
+                    for _ in range(1 + _REQUESTS_PER_REPEAT * bench.repeats)
+                ]
+                times_ms[query] = [median(side) for side in zip(*rounds[1:], strict=True)]
+            yield _result(subject, runs, times_ms)
+
+
+def _result(subject: str, runs: int, times_ms: dict[str, list[float]]) -> Result:
     worst = max(times_ms, key=lambda query: times_ms[query][0] / times_ms[query][1])
     long_ms, short_ms = times_ms[worst]
-    yield Result(
-        f"the run list, its filters and deltas at {runs:,} runs; of {len(times_ms)} queries, {worst} grows most",
+    return Result(
+        f"{subject} at {runs:,} runs; of {len(times_ms)} queries, {worst} grows most",
         f"{long_ms:.1f} ms; the slowest takes {max(long_ms for long_ms, _ in times_ms.values()):.1f} ms",
         f"{runs // 10:,} runs: {short_ms:.1f} ms",
         long_ms / short_ms,
@@ -66,12 +88,14 @@ def history(bench: Bench) -> Iterator[Result]:
     )
 
 
-def _fill(services: Cluster, runs: int) -> dict[str, str]:
-    """Returns the paths to time, by name."""
+def _fill(services: Cluster, runs: int) -> dict[str, dict[str, str]]:
+    """Returns the paths to time, by subject and name."""
     request = {"workload": "original", "simulate": {"scenario": "healthy", "gpus": _GPUS}}
     services.ended(services.ask("POST", "/api/runs", json=request)["id"])
     keys = [Group(workload=f"workload{n}", gpus=_GPUS, simulated=False).key for n in range(_WORKLOADS)]
     postgres_rows(services.database_url, _COPIES, runs, _START, keys, _HOSTS)
+    postgres_rows(services.database_url, _BLAMES, RECENT)
+    postgres_rows(services.database_url, _TALLIES)
     postgres_rows(services.database_url, "ANALYZE")  # as autovacuum does within a minute
 
     deltas = f"/api/runs/run{runs // 2}/deltas"
@@ -92,7 +116,15 @@ def _fill(services: Cluster, runs: int) -> dict[str, str]:
         "`host` with a `cause` that it never had": "host=spared&cause=gpu_lost",
         "`host` with a `workload` that it never ran": "host=spared&workload=workload1",
     }
-    return {name: f"/api/runs?{query}" for name, query in queries.items()} | {"deltas": deltas}
+    nodes = {
+        "the first page": "/api/nodes",
+        "the whole fleet": "/api/nodes?limit=1000",
+        "the repeat offenders": "/api/nodes?repeat_offender=true",
+        "one node": "/api/nodes/node91",  # the first to be blamed
+    }
+    if not services.ask("GET", nodes["one node"])["blames"]:
+        raise Failed(f"{nodes['one node']} lists no blame")
+    return {_RUNS: {name: f"/api/runs?{query}" for name, query in queries.items()} | {"deltas": deltas}, _NODES: nodes}
 
 
 def _time_ms(services: Cluster, path: str) -> float:

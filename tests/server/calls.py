@@ -2,6 +2,7 @@
 
 import asyncio
 import json
+import re
 from contextlib import contextmanager
 from pathlib import Path
 
@@ -15,6 +16,16 @@ JOB_LOG = {name: content for name, content in JOB.items() if "/" not in name}
 KERNEL_LOGS = {name: content for name, content in JOB.items() if "/" in name}
 CHATTER = {"notes.txt": b"Lunch is at noon.\n"}
 BROKEN = {"logs.tgz": b"\x1f\x8b\x08\x00 this is not gzip"}
+
+
+def lost_gpu(day, host="node"):
+    """The example's job on another day of May, from 10 to 31. It ran on `host`06, and lost GPU 2 of `host`07."""
+    changes = {"May 12": f"May {day}", "05-12": f"05-{day}", "512 14:": f"5{day} 14:", "node0": f"{host}0"}
+
+    def changed(text):
+        return re.sub("|".join(changes), lambda found: changes[found[0]], text)
+
+    return {changed(name): changed(content.decode()).encode() for name, content in JOB.items()}
 
 
 class Api(httpx.Client):
