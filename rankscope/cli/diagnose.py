@@ -2,6 +2,7 @@
 
 import gc
 from collections.abc import Sequence
+from functools import partial
 from pathlib import Path
 from typing import Annotated
 
@@ -26,26 +27,38 @@ def diagnose(
         ),
     ] = None,
     playbooks: PlaybookFolder = None,
+    prometheus: Annotated[
+        str | None, typer.Option(metavar="URL", help="Add its GPU and node series of the job's hosts and hours.")
+    ] = None,
 ) -> None:
     """Diagnose a job from its logs, with no server.
 
     Exits 0 if the job was healthy, 1 with a cause, 2 on an error, and 3 if the evidence does not decide.
     """
     gc.disable()  # facts form no cycles, and the collector would go over all of them again and again
-    report = report_or_fail(paths, targets, workers, playbooks)
+    report = report_or_fail(paths, targets, workers, playbooks, prometheus)
     print_report(report, form)
     gc.freeze()  # or the interpreter would go over all the facts once more as it exits
     raise typer.Exit(exit_code(report.verdict.cause))
 
 
 def report_or_fail(
-    paths: Sequence[str | Path], targets: list[str] | None, workers: int | None = None, playbooks: Path | None = None
+    paths: Sequence[str | Path],
+    targets: list[str] | None,
+    workers: int | None = None,
+    playbooks: Path | None = None,
+    prometheus: str | None = None,
 ) -> Report:
     from rankscope.offline import report_on
     from rankscope_bundle.errors import InputError
 
+    more = None
+    if prometheus is not None:
+        from rankscope.cli.fetching import series_for
+
+        more = partial(series_for, prometheus)
     try:
         with reading_progress() as progress:
-            return report_on(paths, progress, parse_targets(targets), workers, playbooks)
+            return report_on(paths, progress, parse_targets(targets), workers, playbooks, more)
     except InputError as error:
         fail(str(error))

@@ -2,6 +2,9 @@
 
 from datetime import UTC, datetime, timedelta, timezone
 
+# Holds the series that were fetched for logs with no zone, where nothing confirms the zone that was assumed.
+ASSUMED_HOURS_FOLDER = "prometheus-assumed-hours"
+
 
 def instant(time: str, utc_offset_s: int | None, near: datetime) -> datetime | None:
     """Logs that name no zone are taken to be in this process's. A date with no year gets the one nearest `near`."""

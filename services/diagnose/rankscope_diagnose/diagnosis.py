@@ -5,6 +5,7 @@ from dataclasses import replace
 from itertools import groupby, islice
 
 from rankscope_diagnose import blame, doubt, overview, slowdowns
+from rankscope_diagnose.assumed_hours import doubted
 from rankscope_diagnose.health import assess_health, judge_targets
 from rankscope_diagnose.metrics import measure
 from rankscope_diagnose.model.job import Job
@@ -57,7 +58,7 @@ def _job(observations: Observations) -> Job:
 
 def _assess(job: Job, observations: Observations, targets: Mapping[str, float] | None) -> Assessment:
     inputs = sorted(observations.inputs, key=lambda state: state.file)
-    charges = slowdowns.with_costs([Charge(rule, suspect) for rule in RULES for suspect in rule.check(job)])
+    charges = slowdowns.with_costs([Charge(rule, doubted(suspect)) for rule in RULES for suspect in rule.check(job)])
     cause = find_cause(job, charges)
     followed = list(symptoms(job))
 

@@ -22,7 +22,7 @@ PORT_COUNTERS: dict[str, Counted] = {
     "node_network_carrier_down_changes_total": "link_downs",
 }
 OF_PORTS = (*PORT_COUNTERS, PORT_STATE, CARRIER, "node_infiniband_rate_bytes_per_second", "node_network_speed_bytes")
-_LOADS = {
+LOADS = {
     "node_disk_io_time_seconds_total": Load.DISK_BUSY_S,
     "node_infiniband_port_data_transmitted_bytes_total": Load.SENT_BYTES,
     "node_infiniband_port_data_received_bytes_total": Load.RECEIVED_BYTES,
@@ -43,7 +43,7 @@ _LOADS = {
     "node_network_receive_bytes_total": Load.RECEIVED_BYTES,
     "node_network_transmit_packets_total": Load.SENT_PACKETS,
 }
-NAMES = (CPU_SECONDS, TIME, UNAME, *OF_PORTS, *_LOADS)
+NAMES = (CPU_SECONDS, TIME, UNAME, *OF_PORTS, *LOADS)
 _HOST_LABELS = ("node", "kubernetes_node", "hostname")
 # In a container without the host's UTS namespace, the exporter reports the container's or its pod's name.
 _NO_HOST = re.compile(r"[0-9a-f]{12}$|localhost|.*exporter")
@@ -79,7 +79,7 @@ def series(name: str, label_text: str) -> Series | None:
         device = "tcp"
     elif is_virtual(device):
         return None
-    load = traffic.ETHTOOL.get(_drivers_name(name)) if name.startswith("node_ethtool_") else _LOADS.get(name)
+    load = traffic.ETHTOOL.get(_drivers_name(name)) if name.startswith("node_ethtool_") else LOADS.get(name)
     if not (load or name in NAMES) or not (device or name == TIME) or not re.fullmatch(r"[0-9]{1,4}", number):
         return None
     address = next((labels[key] for key in _HOST_LABELS if key in labels), labels.get("instance", "").rsplit(":", 1)[0])
