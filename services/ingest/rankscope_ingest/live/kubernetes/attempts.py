@@ -7,6 +7,7 @@ evidence, a rank's error could be laid at the wrong node's door.
 from collections import defaultdict
 from collections.abc import Hashable, Iterable
 from dataclasses import replace
+from heapq import heappop, heappush
 from math import inf
 
 from rankscope_ingest.live.kubernetes.pods import SeenPod
@@ -38,19 +39,18 @@ def _before_cleanup(pod: SeenPod, failed_at_s: float) -> SeenPod:
 def _places(pods: list[SeenPod]) -> list[list[SeenPod]]:
     """Each place's pods, oldest first."""
     named: dict[Hashable, list[SeenPod]] = defaultdict(list)
-    unnamed: dict[str, list[list[SeenPod]]] = defaultdict(list)
-    for pod in sorted(pods, key=lambda pod: (pod.created_at_s, pod.ended_at_s or inf)):
+    unnamed: dict[str, list[tuple[float, int, list[SeenPod]]]] = defaultdict(list)  # heaps, by when a place fell vacant
+    for number, pod in enumerate(sorted(pods, key=lambda pod: (pod.created_at_s, pod.ended_at_s or inf))):
         if pod.owner["kind"] == "PyTorchJob":
             named[pod.name].append(pod)
         elif pod.index is not None:
             named[pod.owner["name"], pod.index].append(pod)
         else:
-            its_jobs = unnamed[pod.owner["name"]]
-            if vacant := next((place for place in its_jobs if (place[-1].ended_at_s or inf) < pod.created_at_s), None):
-                vacant.append(pod)
-            else:
-                its_jobs.append([pod])
-    return [*named.values(), *(place for places in unnamed.values() for place in places)]
+            heap = unnamed[pod.owner["name"]]
+            place = heappop(heap)[2] if heap and heap[0][0] < pod.created_at_s else []
+            place.append(pod)
+            heappush(heap, (pod.ended_at_s or inf, number, place))
+    return [*named.values(), *(place for heap in unnamed.values() for *_, place in heap)]
 
 
 def _telling(place: list[SeenPod], began_s: float, failed_at_s: float) -> SeenPod:

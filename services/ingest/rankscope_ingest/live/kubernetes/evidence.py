@@ -3,7 +3,7 @@
 import asyncio
 import json
 import zlib
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import IO
 
@@ -15,6 +15,8 @@ from rankscope_ingest.live.kubernetes.logs import NoLog
 from rankscope_ingest.live.kubernetes.memory import KEPT_S, Memory
 from rankscope_ingest.live.kubernetes.objects import Object
 from rankscope_ingest.live.kubernetes.pods import ContainerRun, SeenPod
+from rankscope_ingest.readers.kubernetes.reasons import meaning
+from rankscope_schemas.facts.signs import Sign
 
 _MOST_LOGS = 512
 _ALL_LOGS_BYTES, _ONE_LOG_BYTES = 64 << 20, 4 << 20
@@ -51,12 +53,13 @@ def recall(memory: Memory, job: SeenJob, failed_at_s: float) -> Evidence:
     pods, passed_over = last_attempt(memory.pods_of(job), failed_at_s)
     start_s = min((pod.created_at_s for pod in pods), default=failed_at_s)
     evidence = Evidence(job, pods, passed_over, [], min(start_s, failed_at_s))
+    on_nodes = memory.events_on(evidence.nodes, max(start_s, failed_at_s - KEPT_S), failed_at_s + _NODE_EVENTS_AFTER_S)
     # Of a JobSet's Jobs, only the trouble: that one of them completed would read as the end of the whole.
     owners = sorted({pod.owner["uid"] for pod in pods} - {job.uid})
     evidence.events = [
         *memory.events_about([job.uid, *(pod.uid for pod in pods)]),
         *(event for event in memory.events_about(owners) if event.get("type") == "Warning"),
-        *memory.events_on(evidence.nodes, max(start_s, failed_at_s - KEPT_S), failed_at_s + _NODE_EVENTS_AFTER_S),
+        *_not_of_neighbours(on_nodes, pods),
     ]
     if not pods:
         evidence.missing["pods"] = "none was seen"
@@ -103,6 +106,15 @@ def write_pack(evidence: Evidence, gpu_files: Mapping[str, bytes], file: IO[byte
         pack.begin(name)
         pack.write(zlib.decompress(compressed))
     pack.close()
+
+
+def _not_of_neighbours(node_events: Iterable[Object], pods: Sequence[SeenPod]) -> Iterator[Object]:
+    """A node's report of an OOM kill names no pod, and a node has many."""
+    with_a_kill = {pod.node for pod in pods if pod.was_killed}
+    for event in node_events:
+        is_a_kill = meaning(event.get("reason", ""), event.get("message", "")).sign is Sign.OOM_KILL
+        if not is_a_kill or event["involvedObject"]["name"] in with_a_kill:
+            yield event
 
 
 def _log_name(pod: SeenPod, run: ContainerRun) -> str:

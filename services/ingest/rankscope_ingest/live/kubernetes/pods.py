@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 from dataclasses import dataclass
+from signal import SIGKILL
 
 from rankscope_ingest.live.kubernetes.objects import (
     Object,
@@ -84,6 +85,10 @@ class SeenPod:
         asked_s = self.deletion_asked_at_s
         failures = (seconds_of(end.get("finishedAt")) or 0 for end in self._ends("state", "lastState") if _is_bad(end))
         return self.is_disrupted or any(asked_s is None or at_s <= asked_s for at_s in failures)
+
+    @property
+    def was_killed(self) -> bool:
+        return any(end.get("exitCode") == 128 + SIGKILL for end in self._ends("state", "lastState"))
 
     def runs(self) -> list[ContainerRun]:
         """Those whose logs tell of the job: not of an init container that succeeded, nor of a sidecar that is well."""
