@@ -261,6 +261,7 @@ def test_a_simulated_exporters_readings_are_no_past_for_a_real_one():
         (series("GPU_TEMP", 0, BLANK), "blank"),
         (HOT + COOL.replace("n1", "n2"), "several hosts"),
         (scrape(range(100)), "more GPUs"),
+        (COOL + "\n" * 100_000, "100,000 lines"),
     ],
     ids=lambda value: value[:12],
 )

@@ -17,6 +17,7 @@ from rankscope_schemas.nodes import Gpu
 
 _MOST_GPUS = 64
 _MOST_SERIES = 4096  # of the fields below
+_MOST_LINES = 100_000
 _LONGEST_LABEL = 253
 
 
@@ -100,6 +101,8 @@ class ScrapeParser:
             raise ScrapeFailed("the exporter's answer is empty")
         if body.lstrip().startswith(b"<"):
             raise ScrapeFailed("the answer is a web page; an exporter's URL ends in /metrics")
+        if body.count(b"\n") + body.count(b"\r") > _MOST_LINES:
+            raise ScrapeFailed(f"the exporter's answer has over {_MOST_LINES:,} lines")
         if len(self._sources) > _MOST_SERIES:  # pods come and go
             self._forget()
         scrape = self._read(body)
