@@ -7,6 +7,7 @@ with slurm_cluster() as slurm:
 
 import os
 import re
+import shlex
 import shutil
 import subprocess
 import tempfile
@@ -68,12 +69,23 @@ class Slurm:
     def __init__(self, folder, unshare_pid):
         self.folder, self._pid = folder, unshare_pid
 
+    @property
+    def _entering(self):
+        kinds = {"net": "net", "uts": "uts", "mount": "mnt", "pid": "pid_for_children"}
+        return ["nsenter", *(f"--{kind}=/proc/{self._pid}/ns/{name}" for kind, name in kinds.items())]
+
+    def path_with_scontrol(self, *before):
+        """A PATH for a process outside the namespaces, whose `scontrol` runs inside them, behind `before`."""
+        script = Path(tempfile.mkdtemp(dir=self.folder)) / "scontrol"
+        command = [*self._entering, "env", f"SLURM_CONF={self.folder}/slurm.conf", *before]
+        script.write_text(f'#!/bin/sh\nexec {shlex.join([*command, shutil.which("scontrol", path=_PATH)])} "$@"\n')
+        script.chmod(0o755)
+        return f"{script.parent}:{_PATH}"
+
     def run(self, *command, cwd=None, check=True, **variables):
         """Runs a command inside the cluster's namespaces, as on a login node."""
-        spaces = f"/proc/{self._pid}/ns"
-        enter = [f"--{kind}={spaces}/{name}" for kind, name in (("net", "net"), ("uts", "uts"), ("mount", "mnt"))]
         done = subprocess.run(
-            ["nsenter", *enter, f"--pid={spaces}/pid_for_children", "env", "-C", cwd or self.folder, *command],
+            [*self._entering, "env", "-C", cwd or self.folder, *command],
             env=_environment(self.folder) | {name: str(value) for name, value in variables.items()},
             stdin=subprocess.DEVNULL,
             capture_output=True,

@@ -53,7 +53,7 @@ class ProbeResult(Model):
 
 
 class StragglerAnnotation(Model):
-    """The value of STRAGGLER_ANNOTATION. One that is `simulated` is a drill's, and says nothing of the node."""
+    """The value of STRAGGLER_ANNOTATION. The guardian acts on a drill's too, and marks that hold as `simulated`."""
 
     version: Literal[1] = 1
     measured_at: AwareDatetime

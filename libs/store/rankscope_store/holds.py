@@ -1,12 +1,13 @@
-"""The guardian's holds, as the API reads them."""
+"""The guardian's holds: a projection of `node.held` and `node.released`."""
 
 from collections.abc import Collection
 from datetime import datetime
 
 from pydantic import Field
-from sqlalchemy import select
+from sqlalchemy import insert, select, update
 from sqlalchemy.ext.asyncio import AsyncConnection
 
+from rankscope_schemas.events import NodeHeld, NodeReleased
 from rankscope_schemas.nodes import Fault, Scheduler
 from rankscope_schemas.report import Model
 from rankscope_store.tables.guardian import holds
@@ -22,6 +23,19 @@ class Hold(Model):
     reasons: list[Fault]
     released_at: datetime | None = None
     release_summary: str | None = None
+
+
+async def record_decision(connection: AsyncConnection, decision: NodeHeld | NodeReleased, at: datetime) -> None:
+    """The only way that the table is written. `at` is the event's time. Repeats and order do not matter."""
+    this = holds.c.id == decision.hold_id
+    row = decision.model_dump(mode="json", include={"node", "scheduler", "dry_run", "summary", "reasons"})
+    if not await connection.scalar(select(holds.c.id).where(this)):
+        await connection.execute(insert(holds).values(id=decision.hold_id, held_at=at, **row))
+    if isinstance(decision, NodeHeld):
+        await connection.execute(update(holds).where(this).values(held_at=at, summary=decision.summary))
+    else:
+        ending = {"released_at": at, "release_summary": decision.summary, "reasons": row["reasons"]}
+        await connection.execute(update(holds).where(this).values(ending))
 
 
 async def present_holds(connection: AsyncConnection, nodes: Collection[str] | None = None) -> dict[str, Hold]:

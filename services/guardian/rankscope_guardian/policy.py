@@ -19,3 +19,8 @@ class Policy:
     max_held: int | None = None
     max_per_window: int | None = None
     window_s: float = 3600
+
+    @property
+    def tick_s(self) -> float:
+        """How often to look at the clock and at Slurm: often enough that a release is little later than asked."""
+        return min(5, max(0.25, self.release_after_s / 10))

@@ -20,3 +20,20 @@ def upgrade() -> None:
     )
     op.create_index("holds_by_node", "holds", ["node", "held_at"])
     op.create_index("holds_by_release", "holds", ["released_at"])
+    op.create_table(
+        "guardian_outbox",
+        *(sa.Column(name, sa.Text, primary_key=True) for name in ("run_id", "event_id")),
+        sa.Column("event", sa.Text, nullable=False),
+    )
+    op.create_table(
+        "guardian_cases",
+        *(sa.Column(name, sa.Text, primary_key=True) for name in ("scheduler", "node")),
+        *(sa.Column(name, sa.Boolean, nullable=False) for name in ("is_open", "is_taking")),
+        sa.Column("case", sa.JSON, nullable=False),
+    )
+    op.create_table(
+        "guardian_notices",
+        sa.Column("id", sa.Text, primary_key=True),
+        sa.Column("scheduler", sa.Text, nullable=False),
+        sa.Column("notice", sa.JSON, nullable=False),
+    )

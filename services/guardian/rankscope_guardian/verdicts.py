@@ -1,0 +1,61 @@
+"""Which verdicts count against a host, and from when."""
+
+from datetime import datetime, timedelta
+
+from rankscope_catalog.blamed import HOST_FAULTS, bad_hosts, gravest_xid
+from rankscope_catalog.names import machine_of
+from rankscope_catalog.xids import XidAction, describe_xid
+from rankscope_guardian.reasons import CLOCK_SKEW
+from rankscope_schemas.causes import Cause
+from rankscope_schemas.moments import instant
+from rankscope_schemas.nodes import Fault
+from rankscope_schemas.report import Assessment, Confidence, Role, Verdict
+
+_MOST_LINES = 3
+_NEED_HANDS = {Cause.PCIE_DEGRADED, Cause.LINK_FAILURE, Cause.HOST_HARDWARE_ERROR}
+_XIDS_NEED_HANDS = {XidAction.CHECK_MECHANICALS, XidAction.CONTACT_SUPPORT}
+
+
+def may_blame_hardware(verdict: Verdict) -> bool:
+    return verdict.confidence is Confidence.HIGH and verdict.cause in HOST_FAULTS
+
+
+def blamed_hardware(diagnosis: Assessment, run_id: str, diagnosed_at: datetime) -> dict[str, Fault]:
+    """By the host's name in the logs. How old a fault may be is for the decision, which knows the time."""
+    verdict = diagnosis.verdict
+    if not may_blame_hardware(verdict) or diagnosis.job.simulated:
+        return {}
+    # Against the time of the diagnosis, or a replay would find that the future has become the recent past.
+    if (since := _time_of_fault(diagnosis, diagnosed_at)) is None or since > diagnosed_at + CLOCK_SKEW:
+        return {}
+    xid = gravest_xid(diagnosis)
+    needs_hands = verdict.cause in _NEED_HANDS or (xid is not None and describe_xid(xid).action in _XIDS_NEED_HANDS)
+    faults = {}
+    for host in bad_hosts(diagnosis):
+        gpus = {culprit.gpu for culprit in verdict.culprits if machine_of(diagnosis, culprit) == host}
+        faults[host] = Fault(
+            kind="verdict",
+            summary=verdict.summary,
+            since=since,
+            needs="time" if verdict.cause is Cause.GPU_THROTTLED else "repair" if needs_hands else "reset",
+            cause=verdict.cause,
+            gpu=gpus.pop() if len(gpus) == 1 else None,
+            xid=xid,
+            run_id=run_id,
+            evidence=verdict.evidence[:_MOST_LINES],
+        )
+    return faults
+
+
+def _time_of_fault(diagnosis: Assessment, near: datetime) -> datetime | None:
+    """That of the line which shows it. A slowdown, or a line with no stamp, gets the end of the job's work."""
+    job = diagnosis.job
+    told = {finding.summary for finding in diagnosis.findings if finding.role is Role.CAUSE}
+    if moment := next((moment for moment in job.timeline if moment.what in told), None):
+        return instant(moment.time, job.utc_offset_s, near)
+    if not (ended := job.ended_at and instant(job.ended_at, job.utc_offset_s, near)):
+        return None
+    try:
+        return ended - timedelta(seconds=job.times.hung_s or 0)
+    except (OverflowError, ValueError):
+        return None  # the wait is a number from a log
