@@ -158,6 +158,14 @@ def test_an_xid_with_no_recent_reading_before_it_is_stale(watch):
     assert watch.see(FAILED, scrape(XID_ERRORS=79), after=timedelta(hours=1)) == "uh"
 
 
+def test_the_first_xid_of_an_exporter_that_had_no_series_for_it_is_a_fault():
+    none, lost = [scrape(XID_ERRORS=None)] * 3, scrape(XID_ERRORS=79)
+    assert Watch().see(*none, lost) == "hhhd"
+    assert Watch().see(*none, FAILED, lost) == "hhhuh"
+    assert Watch().see(*none, scrape(XID_ERRORS=79, ROW_REMAP_PENDING=0)) == "hhhh"
+    assert Watch().see(lost, *none, lost) == "hhhhh"
+
+
 def test_an_xid_whose_series_a_reboot_took_away_ends(watch):
     watch.see(scrape(XID_ERRORS=79))
     assert watch.see(*[scrape(XID_ERRORS=None)] * 3, after=timedelta(minutes=6)) == "uuh"

@@ -29,6 +29,7 @@ class GpuState:
         self._streaks: dict[Check, tuple[int, datetime]] = {}  # how many scrapes in a row, and since when
         self._missing_since: dict[Check, datetime] = {}
         self._before: dict[Field, tuple[float, datetime]] = {}
+        self._scrapes_without_xid = 0  # in a row
 
     @property
     def is_listed(self) -> bool:
@@ -46,6 +47,8 @@ class GpuState:
         if at - self.seen_at > RECENT:  # heat of long ago and one hot scrape are not lasting heat
             self.faults = {check: fault for check, fault in self.faults.items() if fault.needs != "time"}
         before = {field: value for field, (value, then) in self._before.items() if at - then <= RECENT}
+        if self._had_no_xid(scrape, at):
+            before.setdefault(Flag.XID, 0)
         self._before |= {field: (scrape.samples[field].value, at) for field in ERROR_CHECKS if field in scrape.samples}
         self._scrape, self.gpu, self.seen_at, self.is_mig = scrape, scrape.summary(), at, scrape.is_mig
         self._judge(signs(scrape, peers, before), at)
@@ -66,6 +69,14 @@ class GpuState:
         """Takes over what another collector or an earlier one found, unless the last scrape shows it to be over."""
         if (check := check_of(fault)) and not self._is_over(check, fault):
             self.faults[check] = fault
+
+    def _had_no_xid(self, scrape: GpuScrape, at: datetime) -> bool:
+        """Today's exporter has no series until a GPU's first Xid. One that gains other fields was set up anew."""
+        last = self._scrape
+        goes_on = last and at - self.seen_at <= RECENT and scrape.samples.keys() - {Flag.XID} <= last.samples.keys()
+        earlier = self._scrapes_without_xid if goes_on else 0
+        self._scrapes_without_xid = 0 if Flag.XID in scrape.samples else earlier + 1
+        return earlier >= SURE_SAMPLES
 
     def _judge(self, shown: dict[Check, Sign], at: datetime) -> None:
         self.shown = shown
