@@ -105,6 +105,12 @@ def test_a_nodes_oom_kill_is_evidence_only_where_a_pod_was_killed(code, is_kept)
     assert [one["reason"] for one in found] == ["SystemOOM"] * is_kept
 
 
+@pytest.mark.parametrize(("ago_s", "logs"), [(60, 2), (2000, 1)])
+def test_a_restart_that_the_job_got_over_is_left_out(ago_s, logs):
+    [chosen], _ = last_attempt([pod("a", status("Running", None, ended(1, ago_s), restarts=1))], time.time())
+    assert (len(chosen.runs()), chosen.failed_by_itself) == (logs, logs == 2)
+
+
 def test_a_container_that_waits_to_restart_has_one_log():
     waiting = status("Running", {"waiting": {"reason": "CrashLoopBackOff"}}, ended(1), restarts=2)
     restarted = status("Running", None, ended(1), restarts=3)

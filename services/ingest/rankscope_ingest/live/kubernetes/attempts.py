@@ -19,7 +19,8 @@ _CLOCK_SLACK_S = 2  # times are in whole seconds, and an operator deletes the po
 
 def last_attempt(pods: Iterable[SeenPod], failed_at_s: float) -> tuple[list[SeenPod], list[SeenPod]]:
     """One pod for each place in the job, the first to fail first; and the pods that were passed over."""
-    places = _places([_before_cleanup(pod, failed_at_s) for pod in pods])
+    got_over_s = failed_at_s - _STILL_DYING_S
+    places = _places([_before_cleanup(pod, failed_at_s).without_restarts_before(got_over_s) for pod in pods])
     began_s = min((place[-1].created_at_s for place in places if place[-1].failed_by_itself), default=-inf)
     chosen = [_telling(place, began_s, failed_at_s) for place in places]
     others = [pod for place, one in zip(places, chosen, strict=True) for pod in place if pod is not one]

@@ -1,7 +1,7 @@
 """What is kept of a pod: where it ran and how it ended. Its variables, arguments and annotations are never kept."""
 
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from signal import SIGKILL
 
 from rankscope_ingest.live.kubernetes.objects import (
@@ -98,6 +98,20 @@ class SeenPod:
         workers = self._workers()
         runs = (run for key in _LISTS for container in self.status.get(key, ()) for run in _runs(container))
         return [run for run in runs if run.container in workers or run.failed_at_s]
+
+    def without_restarts_before(self, time_s: float) -> "SeenPod":
+        def is_old(container: Object) -> bool:
+            end = container.get("lastState", {}).get("terminated", {})
+            return (
+                "waiting" not in container.get("state", {}) and (seconds_of(end.get("finishedAt")) or time_s) < time_s
+            )
+
+        lists = {
+            key: [only(its, "name", "restartCount", "state") if is_old(its) else its for its in self.status[key]]
+            for key in _LISTS
+            if key in self.status
+        }
+        return replace(self, status=self.status | lists)
 
     def as_object(self) -> Object:
         containers = [{"name": name, "resources": {"limits": limits}} for name, limits in self.gpus.items()]
