@@ -1,7 +1,8 @@
 """`rankscope submit`."""
 
 import json
-from typing import Annotated, Any
+import re
+from typing import Annotated, Any, NoReturn
 
 import typer
 
@@ -21,6 +22,14 @@ def submit(
     targets: Targets = None,
     run: Annotated[str | None, typer.Option(metavar="ID", help="Add the files to this run.")] = None,
     wait: Annotated[bool, typer.Option("--wait", help="Print the report, and exit as `diagnose` does.")] = False,
+    key: Annotated[str | None, typer.Option(help="Makes it safe to repeat the command: one key, one upload.")] = None,
+    follow: Annotated[
+        bool, typer.Option("--follow", help="Keep sending as the files grow, until Ctrl-C. Then end as --wait does.")
+    ] = False,
+    idle: Annotated[
+        float | None,
+        typer.Option(metavar="SECONDS", min=0, help="End --follow once no file has changed for this long."),
+    ] = None,
     form: Annotated[ReportFormat, typer.Option("--format", help="json prints the whole run.")] = ReportFormat.TEXT,
     url: Url = DEFAULT_URL,
 ) -> None:
@@ -30,13 +39,23 @@ def submit(
 
     if run is not None and (name or workload or label):
         fail("--run adds files to a run that has its name, workload and labels already")
-    if not wait and form in (ReportFormat.MARKDOWN, ReportFormat.HTML):
+    if key is not None and not re.fullmatch("[!-~]{1,255}", key):
+        fail("--key takes 1 to 255 printable ASCII characters, and no space")
+    if follow and key:
+        fail("--key does not go with --follow: to carry a run on, give --run")
+    if idle is not None and not follow:
+        fail("--idle goes with --follow")
+    if not (wait or follow) and form in (ReportFormat.MARKDOWN, ReportFormat.HTML):
         fail(f"--format {form} needs --wait")
     pairs = {"labels": parse_pairs("--label", label), "targets": parse_targets(targets)}
     fields = {"name": name or "", "workload": workload or ""} | {key: json.dumps(pairs[key]) for key in pairs}
     with server(url) as api:
+        if follow:
+            from rankscope.cli.following import follow_to_the_end
+
+            _report(follow_to_the_end(api, paths, run, fields, idle), form)
         files = file_parts(find_sources(paths), note)
-        accepted = api.submit(files, fields) if run is None else api.add_evidence(run, files, fields)
+        accepted = api.submit(files, fields, key) if run is None else api.add_evidence(run, files, fields, key)
         if not wait:
             print(json.dumps(accepted, indent=2) if form is ReportFormat.JSON else printable(accepted["id"]))
             return
@@ -44,7 +63,7 @@ def submit(
         _report(api.finished_run(accepted["id"]), form)
 
 
-def _report(run: dict[str, Any], form: ReportFormat) -> None:
+def _report(run: dict[str, Any], form: ReportFormat) -> NoReturn:
     if form is ReportFormat.JSON:
         print(json.dumps(run, indent=2))
     if run["status"] == "failed":

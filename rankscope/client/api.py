@@ -45,14 +45,23 @@ def connect(url: str, token: str | None) -> Iterator["Api"]:
 
 class Api:
     def __init__(self, http: httpx.Client) -> None:
-        self._http = http
+        self._http, self.upload_timeout = http, _UPLOAD_TIMEOUT
         self._address = str(http.base_url.copy_with(userinfo=b"")).rstrip("/")
 
-    def submit(self, files: Sequence[Part], fields: Mapping[str, str]) -> Json:
-        return self._call("POST", "/api/runs", files=files, data=fields, timeout=_UPLOAD_TIMEOUT)
+    def submit(self, files: Sequence[Part], fields: Mapping[str, str], key: str | None = None) -> Json:
+        return self._upload("/api/runs", files, fields, key)
 
-    def add_evidence(self, run_id: str, files: Sequence[Part], fields: Mapping[str, str]) -> Json:
-        return self._call("POST", f"{_run_path(run_id)}/evidence", files=files, data=fields, timeout=_UPLOAD_TIMEOUT)
+    def add_evidence(
+        self, run_id: str, files: Sequence[Part], fields: Mapping[str, str], key: str | None = None
+    ) -> Json:
+        return self._upload(f"{_run_path(run_id)}/evidence", files, fields, key)
+
+    def _upload(self, path: str, files: Sequence[Part], fields: Mapping[str, str], key: str | None) -> Json:
+        headers = {"Idempotency-Key": key} if key else {}
+        return self._call("POST", path, files=files, data=fields, headers=headers, timeout=self.upload_timeout)
+
+    def run(self, run_id: str) -> Json:
+        return self._call("GET", _run_path(run_id))
 
     def simulate(self, request: Simulation, description: Mapping[str, object]) -> Json:
         return self._call("POST", "/api/runs", json={**description, "simulate": request.model_dump()})
@@ -65,7 +74,7 @@ class Api:
 
     def finished_run(self, run_id: str) -> Json:
         pauses = _pauses()
-        while (run := self._call("GET", _run_path(run_id)))["status"] == "pending":
+        while (run := self.run(run_id))["status"] == "pending":
             time.sleep(next(pauses))
         return run
 
