@@ -1,5 +1,6 @@
 """The API's reads over a long history, through HTTP, on Postgres."""
 
+import asyncio
 import time
 from collections.abc import Iterator
 from datetime import UTC, datetime, timedelta
@@ -11,6 +12,8 @@ from benchmarks.measure import Failed
 from benchmarks.table import Result, met_if
 from rankscope_catalog.recurrence import RECENT
 from rankscope_schemas.history import Group
+from rankscope_store import node_records
+from rankscope_store.database import Database
 from tests.servers import postgres_rows
 
 _WORKLOADS, _HOSTS, _GPUS = 20, 400, 32
@@ -96,6 +99,7 @@ def _fill(services: Cluster, runs: int) -> dict[str, dict[str, str]]:
     postgres_rows(services.database_url, _COPIES, runs, _START, keys, _HOSTS)
     postgres_rows(services.database_url, _BLAMES, RECENT)
     postgres_rows(services.database_url, _TALLIES)
+    asyncio.run(_sum_up_failures(services.database_url))
     postgres_rows(services.database_url, "ANALYZE")  # as autovacuum does within a minute
 
     deltas = f"/api/runs/run{runs // 2}/deltas"
@@ -125,6 +129,14 @@ def _fill(services: Cluster, runs: int) -> dict[str, dict[str, str]]:
     if not services.ask("GET", nodes["one node"])["blames"]:
         raise Failed(f"{nodes['one node']} lists no blame")
     return {_RUNS: {name: f"/api/runs?{query}" for name, query in queries.items()} | {"deltas": deltas}, _NODES: nodes}
+
+
+async def _sum_up_failures(database_url: str) -> None:
+    database = Database.postgres(database_url)
+    await database.open()
+    async with database.writing("api", "node_tallies") as connection:
+        await node_records.sum_up_failures(connection, list(await node_records.tallies(connection)))
+    await database.close()
 
 
 def _time_ms(services: Cluster, path: str) -> float:

@@ -9,7 +9,7 @@ from rankscope_advisor.playbook import playbook
 from rankscope_catalog.aliases import same_nodes
 from rankscope_catalog.blamed import HOST_FAULTS
 from rankscope_catalog.involvement import involvement_of
-from rankscope_catalog.recurrence import earlier_failures, failures, repeat_devices
+from rankscope_catalog.recurrence import earlier_failures, failures, recent_failures
 from rankscope_schemas.causes import Cause
 from rankscope_schemas.node_history import Blame
 from rankscope_schemas.report import Correction, Culprit, Device, Diagnosis, EarlierFailure, Placement
@@ -98,8 +98,8 @@ def test_which_runs_tell_of_one_failure(first, hours, second, count):
 
 def test_a_gpu_is_known_by_its_address_before_its_index():
     shifted, other = Device(gpu=1, pci=GPU.pci), Device(gpu=2, pci="0000:5d:00")
-    [repeat] = repeat_devices(failures([blame("a", 0, GPU), blame("b", 1, other), blame("c", 2, shifted)]))
-    assert (repeat.pci, repeat.run_ids) == (GPU.pci, ["c", "a"])
+    found = recent_failures([blame("a", 0, GPU), blame("b", 1, other), blame("c", 2, shifted)], NOW)
+    assert {device.pci: device.run_ids for device in found.devices} == {GPU.pci: ["c", "a"], other.pci: ["b"]}
 
 
 def test_only_recent_earlier_and_separate_failures_are_history():

@@ -11,6 +11,7 @@ from rankscope_api import fleet
 from rankscope_api.projection import project_observation
 from rankscope_catalog.involvement import RunOnNodes
 from rankscope_schemas.events import Event, NodeObserved, Record, RunDeleted, VerdictCorrected
+from rankscope_schemas.node_history import Blame
 from rankscope_schemas.nodes import Fault, Gpu
 from rankscope_schemas.report import Culprit
 from rankscope_store import node_records, tables
@@ -95,7 +96,7 @@ async def test_large_runs_that_race_leave_the_right_sums(database):
     await asyncio.gather(put("a", 1), put("b", 9), put("c", 8))
     await asyncio.gather(put("b", None), put("c", 2), put("d", 3))
     async with database.reading() as connection:
-        assert await node_records.tallies(connection) == dict.fromkeys(hosts, (3, 0, NOW + timedelta(days=3)))
+        assert await node_records.tallies(connection) == dict.fromkeys(hosts, (3, 0, NOW + timedelta(days=3), None))
 
 
 async def observe(log, database, name, sequence, seconds_ago, state, **more):
@@ -141,13 +142,17 @@ async def test_a_state_comes_from_holds_and_the_latest_scrape(log, database):
     assert await node(database, "twin.north") is None
 
 
-async def test_a_month_of_work_clears_a_repeat_offender(services):
-    for day in (11, 12):
-        await services.submit(lost_gpu(day))
-    await services.drain(services.all)
-    assert await listed(services.database, repeat_offender=True) == ["node07"]
-    async with services.database.writing("api", "july") as connection:
-        july = RunOnNodes(datetime(2026, 7, 1, tzinfo=UTC), ["node07.east"], [])
-        await node_records.replace_run(services.database, connection, "july", july)
-    found = await node(services.database, "node07")
-    assert (found.runs, found.blamed, found.repeat_offender) == (3, 2, False)
+async def test_a_month_of_work_under_any_name_clears_a_repeat_offender(database):
+    async def put(run_id, name, day, blamed=False):
+        at = NOW + timedelta(days=day)
+        blames = [Blame(run_id=run_id, node=name, at=at, dated=True, cause=None, summary="")] * blamed
+        async with database.writing("api", run_id) as connection:
+            await node_records.replace_run(database, connection, run_id, RunOnNodes(at, [name], blames))
+        return (await node(database, "gpu1")).recent_failures
+
+    assert [await put("a", "gpu1", 0, blamed=True), await put("b", "gpu1", 9, blamed=True)] == [1, 2]
+    assert [await put("c", "gpu1", day) for day in (30, 31, 40, 10)] == [2, 1, 0, 2]
+    assert [await put("d", "gpu1.east", 9, blamed=True), await put("e", "gpu1.east", 20, blamed=True)] == [2, 3]
+    assert await listed(database, repeat_offender=True) == ["gpu1.east"]
+    assert await put("f", "gpu1.east", 45) == 1
+    assert await listed(database, repeat_offender=True) == []

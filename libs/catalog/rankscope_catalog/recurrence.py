@@ -1,11 +1,12 @@
 """When a node, or a device in it, has failed again."""
 
 import re
+from collections import defaultdict
 from collections.abc import Iterable, Sequence
-from datetime import timedelta
+from datetime import datetime, timedelta
 
-from rankscope_schemas.node_history import Blame, RepeatDevice
-from rankscope_schemas.report import Device, EarlierFailure
+from rankscope_schemas.node_history import Blame, FailedDevice
+from rankscope_schemas.report import Device, EarlierFailure, Model
 
 # NVSentinel asks for diagnostics at a GPU's second fault, and gpud for an inspection once one outlives two reboots.
 # We see only the faults that hit a job, and so act on the second.
@@ -17,7 +18,12 @@ _BURST = timedelta(minutes=5)
 # 0000:4c:00 in the kernel's log, 00000000:4C:00.0 from DCGM
 _PCI = re.compile(r"(?:0000)?([0-9a-f]{4}:[0-9a-f]{2}:[0-9a-f]{2})(?:\.[0-7])?", re.IGNORECASE)
 
-Failure = list[Blame]  # the runs that tell of one failure, oldest first
+Failure = list[Blame]  # the runs that tell of one failure; the first stands for it
+
+
+class RecentFailures(Model):
+    count: int
+    devices: list[FailedDevice]
 
 
 def pci_slot(address: str | None) -> str | None:
@@ -36,44 +42,49 @@ def same_device(one: Device, other: Device) -> bool:
 def failures(blames: Iterable[Blame]) -> list[Failure]:
     """Of one node's blames, oldest first."""
     found: list[Failure] = []
-    for blame in sorted(blames, key=lambda blame: (blame.at, blame.run_id)):
-        known = (failure for failure in reversed(found) if any(_same_failure(blame, one) for one in reversed(failure)))
-        if failure := next(known, None):
-            failure.append(blame)
+    for blame in sorted(blames, key=lambda blame: (not blame.dated, blame.at, blame.run_id)):
+        if blame.dated:  # by time and not by job, as Slurm requeues a job under its id
+            known = found[-1] if found and blame.at - found[-1][-1].at <= _BURST else None
+        else:
+            known = next((failure for failure in found if any(_look_alike(blame, one) for one in failure)), None)
+        if known:
+            known.append(blame)
         else:
             found.append([blame])
-    return found
+    return sorted(found, key=lambda failure: failure[0].at)
 
 
-def _same_failure(one: Blame, other: Blame) -> bool:
-    if one.dated and other.dated:
-        return abs(one.at - other.at) <= _BURST  # not by job, as Slurm requeues a job under its id
+def _look_alike(one: Blame, other: Blame) -> bool:
     if one.job_id and other.job_id:
         return one.job_id == other.job_id
     return one.fingerprint is not None and one.fingerprint == other.fingerprint
 
 
-def failures_of(device: Device, found: Iterable[Failure]) -> list[Failure]:
-    return [failure for failure in found if any(same_device(device, one) for run in failure for one in run.devices)]
+def recent_failures(blames: Iterable[Blame], last_run_at: datetime) -> RecentFailures:
+    """Of one node. Only work clears its record, and not time out of service."""
+    found = failures(blame for blame in blames if last_run_at - blame.at <= RECENT)
+    return RecentFailures(count=len(found), devices=_failed_devices(found))
 
 
-def repeat_devices(found: Sequence[Failure]) -> list[RepeatDevice]:
-    own = ((device, failures_of(device, found)) for device in blamed_devices(found))
+def _failed_devices(found: Sequence[Failure]) -> list[FailedDevice]:
+    """Each device once, as the run that knew most of it named it."""
+    places = defaultdict(set)
+    for place, failure in enumerate(found):
+        for blame in failure:
+            for device in blame.devices:
+                places[device].add(place)
+    distinct: list[tuple[Device, set[int]]] = []
+    for device, own in sorted(places.items(), key=lambda named: (named[0].pci is None, named[0].gpu is None)):
+        for known, its in distinct:
+            if same_device(device, known):
+                its |= own
+                break
+        else:
+            distinct.append((device, own))
     return [
-        RepeatDevice(**dict(device), run_ids=[failure[0].run_id for failure in reversed(its)])
-        for device, its in own
-        if len(its) >= REPEAT_FAILURES
+        FailedDevice(**dict(device), run_ids=[found[place][0].run_id for place in sorted(its, reverse=True)])
+        for device, its in distinct
     ]
-
-
-def blamed_devices(found: Iterable[Failure]) -> list[Device]:
-    """Each once, as the run that knew most of it named it."""
-    named = dict.fromkeys(device for failure in found for blame in failure for device in blame.devices)
-    distinct: list[Device] = []
-    for device in sorted(named, key=lambda device: (device.pci is None, device.gpu is None)):
-        if not any(same_device(device, known) for known in distinct):
-            distinct.append(device)
-    return distinct
 
 
 def earlier_failures(blame: Blame, others: Iterable[Blame]) -> list[EarlierFailure]:
@@ -85,8 +96,12 @@ def earlier_failures(blame: Blame, others: Iterable[Blame]) -> list[EarlierFailu
         EarlierFailure(
             host=blame.node,
             **failure[0].model_dump(include={"run_id", "at", "cause"}),
-            devices=[device for device in blame.devices if failures_of(device, [failure])],
+            devices=[device for device in blame.devices if _names(failure, device)],
         )
         for failure in reversed(failures([*before, blame]))
         if blame not in failure
     ]
+
+
+def _names(failure: Failure, device: Device) -> bool:
+    return any(same_device(device, other) for blame in failure for other in blame.devices)

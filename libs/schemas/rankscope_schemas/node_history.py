@@ -31,7 +31,7 @@ class NodeGpu(Gpu):
     recent_failures: int = 0
 
 
-class RepeatDevice(Device):
+class FailedDevice(Device):
     run_ids: list[str] = Field(description="One for each recent failure, newest first.")
 
 
@@ -61,7 +61,7 @@ class Node(Model):
     last_run_at: datetime | None
     recent_failures: int = Field(description="Separate failures in the 30 days up to its latest run.")
     repeat_offender: bool
-    repeat_devices: list[RepeatDevice]
+    repeat_devices: list[FailedDevice]
 
 
 class NodeRun(Model):

@@ -1,6 +1,5 @@
 """Joins what runs, scrapes and holds say of each node. Names are joined as they are read, so order cannot matter."""
 
-from collections import defaultdict
 from collections.abc import Sequence
 from datetime import datetime
 
@@ -9,7 +8,7 @@ from sqlalchemy.ext.asyncio import AsyncConnection
 
 from rankscope_api.node_views import Known, node_view
 from rankscope_catalog.aliases import aliases_of, same_nodes, stem_of
-from rankscope_catalog.recurrence import REPEAT_FAILURES
+from rankscope_catalog.recurrence import REPEAT_FAILURES, RecentFailures, recent_failures
 from rankscope_report.words import listing
 from rankscope_schemas.node_history import Node, NodeDetail, NodeHold, NodeState
 from rankscope_store import node_records, observations
@@ -38,7 +37,7 @@ async def list_nodes(
         for known in await _fleet(connection)
         if (after is None or known.name > after)
         and state in (None, known.state(now))
-        and (not repeat_offender or known.blamed >= REPEAT_FAILURES)
+        and (not repeat_offender or known.most_failures >= REPEAT_FAILURES)
     ]
     nodes: list[Node] = []
     for start in range(0, len(candidates), limit):
@@ -80,7 +79,7 @@ async def _fleet(connection: AsyncConnection, stem: str | None = None) -> list[K
             # The scheduler's name is the one that an operator's commands take, and a collector's usually is.
             name=min(names, key=lambda name: (name not in ever_held, name not in sightings)),
             names=names,
-            tallies=[tallies[name] for name in names if name in tallies],
+            tallies={name: tallies[name] for name in names if name in tallies},
             sighting=max((sightings[name] for name in names if name in sightings), default=None),
             hold=min((held[name] for name in names if name in held), key=lambda hold: hold.dry_run, default=None),
         )
@@ -91,11 +90,23 @@ async def _fleet(connection: AsyncConnection, stem: str | None = None) -> list[K
 
 async def _views(connection: AsyncConnection, nodes: Sequence[Known], now: datetime) -> list[Node]:
     observed = await observations.observations_of(connection, [one.sighting.node for one in nodes if one.sighting])
-    name_of = {alias: known.name for known in nodes if known.blamed for alias in known.names}
-    blames = defaultdict(list)
-    for blame in await node_records.recent_blames(connection, list(name_of)):
-        blames[name_of[blame.node]].append(blame)
+    failures, none = await _failures(connection, nodes), RecentFailures(count=0, devices=[])
     return [
-        node_view(known, observed.get(known.sighting.node) if known.sighting else None, blames[known.name], now)
+        node_view(
+            known, observed.get(known.sighting.node) if known.sighting else None, failures.get(known.name, none), now
+        )
         for known in nodes
     ]
+
+
+async def _failures(connection: AsyncConnection, nodes: Sequence[Known]) -> dict[str, RecentFailures]:
+    """They are kept summed up for each name, and are worked out anew for a node that runs know by several."""
+    failed = [known for known in nodes if known.most_failures]
+    name_of = {alias: known.name for known in failed if len(known.tallies) == 1 for alias in known.tallies}
+    found = {name_of[alias]: its for alias, its in (await node_records.failures_of(connection, list(name_of))).items()}
+    if joined := [known for known in failed if len(known.tallies) > 1]:
+        blames = await node_records.recent_blames(connection, [alias for known in joined for alias in known.tallies])
+        for known in joined:
+            latest = max(tally.last_run_at for tally in known.tallies.values())
+            found[known.name] = recent_failures((one for alias in known.tallies for one in blames[alias]), latest)
+    return found

@@ -1,14 +1,13 @@
 """A node's state and why, from what is known of it."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
 from datetime import UTC, datetime
 
-from rankscope_catalog import recurrence
-from rankscope_catalog.recurrence import RECENT, REPEAT_FAILURES, Failure, failures_of, pci_slot, same_device
+from rankscope_catalog.recurrence import REPEAT_FAILURES, RecentFailures, pci_slot, same_device
 from rankscope_report.words import sentence
 from rankscope_schemas.events import NodeObserved
-from rankscope_schemas.node_history import Blame, Node, NodeGpu, NodeHold, NodeState
+from rankscope_schemas.node_history import FailedDevice, Node, NodeGpu, NodeHold, NodeState
 from rankscope_schemas.nodes import Gpu
 from rankscope_schemas.report import Device
 from rankscope_store.holds import Hold
@@ -24,13 +23,22 @@ class Known:
 
     name: str
     names: list[str]  # longest first
-    tallies: list[Tally]
+    tallies: dict[str, Tally]
     sighting: Sighting | None
     hold: Hold | None
 
     @property
     def blamed(self) -> int:
-        return sum(tally.blamed for tally in self.tallies)
+        return sum(tally.blamed for tally in self.tallies.values())
+
+    @property
+    def last_run_at(self) -> datetime | None:
+        return max((tally.last_run_at for tally in self.tallies.values()), default=None)
+
+    @property
+    def most_failures(self) -> int:
+        """Fewer may be left once its names' records are joined."""
+        return sum(tally.recent_failures or 0 for tally in self.tallies.values())
 
     def state(self, now: datetime) -> NodeState:
         if self.hold and not self.hold.dry_run:
@@ -38,9 +46,7 @@ class Known:
         return self.sighting.state if self.sighting and now <= self.sighting.valid_until else "unknown"
 
 
-def node_view(known: Known, observed: NodeObserved | None, blames: Iterable[Blame], now: datetime) -> Node:
-    last_run_at = max((tally.last_run_at for tally in known.tallies), default=None)
-    failures = recurrence.failures(blame for blame in blames if last_run_at and last_run_at - blame.at <= RECENT)
+def node_view(known: Known, observed: NodeObserved | None, failures: RecentFailures, now: datetime) -> Node:
     return Node(
         name=known.name,
         aliases=[name for name in known.names if name != known.name],
@@ -49,14 +55,14 @@ def node_view(known: Known, observed: NodeObserved | None, blames: Iterable[Blam
         observed_at=observed.observed_at if observed else None,
         simulated=bool(observed and observed.simulated),
         faults=observed.faults if observed else [],
-        gpus=_gpus(observed.gpus if observed else [], failures),
+        gpus=_gpus(observed.gpus if observed else [], failures.devices),
         hold=NodeHold(**dict(known.hold)) if known.hold else None,
-        runs=sum(tally.runs for tally in known.tallies),
+        runs=sum(tally.runs for tally in known.tallies.values()),
         blamed=known.blamed,
-        last_run_at=last_run_at,
-        recent_failures=len(failures),
-        repeat_offender=len(failures) >= REPEAT_FAILURES,
-        repeat_devices=recurrence.repeat_devices(failures),
+        last_run_at=known.last_run_at,
+        recent_failures=failures.count,
+        repeat_offender=failures.count >= REPEAT_FAILURES,
+        repeat_devices=[device for device in failures.devices if len(device.run_ids) >= REPEAT_FAILURES],
     )
 
 
@@ -81,12 +87,14 @@ def _by_scrapes(observed: NodeObserved | None, now: datetime) -> str:
     return " ".join([*told, f"And {more:,} more."] if more else told) or "Its collector says so."
 
 
-def _gpus(scraped: Sequence[Gpu], failures: Sequence[Failure]) -> list[NodeGpu]:
+def _gpus(scraped: Sequence[Gpu], blamed: Sequence[FailedDevice]) -> list[NodeGpu]:
     """A GPU that fell off the bus is in no scrape, and a node with no exporter has none."""
-    gpus = [(gpu, Device(gpu=gpu.index, pci=pci_slot(gpu.pci))) for gpu in scraped]
-    gpus += [
-        (Gpu(index=device.gpu, pci=device.pci), device)
-        for device in recurrence.blamed_devices(failures)
-        if (device.gpu is not None or not device.nic) and not any(same_device(device, known) for _, known in gpus)
-    ]
-    return [NodeGpu(**dict(gpu), recent_failures=len(failures_of(device, failures))) for gpu, device in gpus]
+    counts = [0] * len(scraped)
+    places = [Device(gpu=gpu.index, pci=pci_slot(gpu.pci)) for gpu in scraped] if blamed else []
+    missing = []
+    for device in blamed:
+        if found := [number for number, place in enumerate(places) if same_device(device, place)]:
+            counts[found[0]] += len(device.run_ids)
+        elif device.gpu is not None or not device.nic:
+            missing.append(NodeGpu(index=device.gpu, pci=device.pci, recent_failures=len(device.run_ids)))
+    return [NodeGpu(**vars(gpu), recent_failures=count) for gpu, count in zip(scraped, counts, strict=True)] + missing

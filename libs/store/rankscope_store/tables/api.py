@@ -92,7 +92,7 @@ node_runs = Table(
     Index("node_runs_by_node", "node", "at", "run_id"),
 )
 
-# The sums of `node_runs`, so that no read counts runs.
+# The sums of `node_runs` and `node_blames`, so that no read counts runs.
 node_tallies = Table(
     "node_tallies",
     metadata,
@@ -101,6 +101,9 @@ node_tallies = Table(
     Column("runs", BigInteger, nullable=False),
     Column("blamed", BigInteger, nullable=False),
     Column("last_run_at", Instant, nullable=False),
+    Column("recent_failures", Integer),  # these three are null for a node with no recent failure
+    Column("recent_devices", JSON(none_as_null=True)),
+    Column("recent_until", Instant),  # a run after this time leaves the oldest of them behind
     Index("node_tallies_by_stem", "stem"),
 )
 

@@ -22,6 +22,8 @@ def upgrade() -> None:
     _create(
         "node_tallies", ["node"], stem=sa.Text(), runs=sa.BigInteger(), blamed=sa.BigInteger(), last_run_at=_INSTANT
     )
+    for name, kind in (("recent_failures", sa.Integer()), ("recent_devices", sa.JSON()), ("recent_until", _INSTANT)):
+        op.add_column("node_tallies", sa.Column(name, kind))
     op.create_index("node_tallies_by_stem", "node_tallies", ["stem"])
     _create(
         "node_observations",
