@@ -58,10 +58,13 @@ groups:
   - name: rankscope-gpu-speed
     rules:
       # Bits 0x8, and 0x20 to 0x80, of the mask. Not 0x1 (idle) or 0x4 (at its power cap), which are normal.
+      # Some drivers set 0x20 on a cool GPU that sleeps, so that bit counts only at work.
       - alert: GpuSlowedDown
         expr: |
           group by (instance, Hostname, hostname, gpu) (
-            DCGM_FI_DEV_CLOCKS_EVENT_REASONS % 16 >= 8 or DCGM_FI_DEV_CLOCKS_EVENT_REASONS % 256 >= 32
+            DCGM_FI_DEV_CLOCKS_EVENT_REASONS % 16 >= 8
+            or DCGM_FI_DEV_CLOCKS_EVENT_REASONS % 256 >= 64
+            or (DCGM_FI_DEV_CLOCKS_EVENT_REASONS % 64 >= 32 unless on (instance, gpu) DCGM_FI_DEV_GPU_UTIL == 0)
           )
         for: 5m
         labels: {severity: warning, cause: gpu_throttled}

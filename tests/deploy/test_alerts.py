@@ -15,7 +15,7 @@ import yaml
 from rankscope_advisor.council import alerts as council
 from rankscope_advisor.council.case import all_notes
 from rankscope_catalog.xids import XidAction, describe_xid
-from rankscope_ingest.readers.dcgm_exporter import METRICS
+from rankscope_ingest.live.dcgm.scrape import FIELDS
 from rankscope_schemas.causes import Cause
 
 DEPLOY = Path(__file__).parents[2] / "deploy"
@@ -113,6 +113,7 @@ CASES = [
     *(Case("GpuSlowedDown", clocks(mask), {}) for mask in (0x8, 0x40, 0x80)),
     Case("GpuSlowedDown", clocks(0x24), {
         "every harmless reason": clocks(0x117),
+        "a thermal reason on a GPU that sleeps": clocks(0x21, utilisation=0),
         "a moment's heat": [gpu("CLOCKS_EVENT_REASONS", "0x19 32x2 0x37")],
     }),
     Case("GpuClockLow", clocks(0x2), {"idle clocks": clocks(0x1, utilisation=0), "the power cap": clocks(0x4)}),
@@ -187,6 +188,17 @@ def test_an_xid_alert_names_its_host_under_either_label_and_ends(tmp_path):
     run_tests(tmp_path, [test("Hostname"), test("hostname")])
 
 
+def test_the_councils_xid_alert_passes_over_a_stale_gauge(tmp_path):
+    count = f"count({SUGGESTED[Cause.NVLINK_ERROR]})"
+    checks = [
+        {"expr": count, "eval_time": at, "exp_samples": samples}
+        for at, samples in (("22m", [{"labels": "{}", "value": 1}]), ("32m", []))
+    ]
+    run_tests(
+        tmp_path, [{"interval": "1m", "input_series": xid(0, 74, host='UUID="GPU-1"'), "promql_expr_test": checks}]
+    )
+
+
 def test_the_xids_are_the_catalogs_hardware_faults():
     alerted = {
         int(code): rule["labels"]["cause"]
@@ -208,9 +220,9 @@ def test_what_the_council_suggests_is_shipped(cause):
     assert metrics_in(SUGGESTED[cause]) <= metrics_in(shipped.replace("gpu:new_xid:present", RULES[0]["expr"]))
 
 
-def test_the_labs_exporter_gives_what_the_alerts_and_the_reader_use():
+def test_the_labs_exporter_gives_what_the_alerts_and_the_collector_use():
     lines = (DEPLOY / "lab" / "telemetry" / "fields.csv").read_text().splitlines()
     rows = list(csv.reader(line for line in lines if line and not line.startswith("#")))
     fields = {field for field, _, _ in rows}
     assert {name for rule in RULES for name in metrics_in(rule["expr"]) if name.startswith("DCGM")} <= fields
-    assert {METRICS[field][1] for field in fields & METRICS.keys()} == {gauge for _, gauge, _ in METRICS.values()}
+    assert {FIELDS[field] for field in fields & FIELDS.keys()} == set(FIELDS.values())

@@ -10,6 +10,7 @@ from typer.main import get_command
 
 from rankscope.cli import app
 from rankscope.server import process
+from rankscope_ingest.live.kubernetes import exporters
 from tests.deploy.manifests import DEPLOY, KUSTOMIZATIONS, built, container_of, pod_of, workloads
 from tests.shipped_rbac import NAMESPACE, apply_shipped_rbac, kubectl
 
@@ -17,7 +18,7 @@ pytest_plugins = ["tests.kubernetes"]
 
 READ = "get list watch"
 RIGHTS = {
-    "rankscope-guardian": {"/nodes": f"{READ} patch", "/events": "create", "events.k8s.io/events": "create"},
+    "rankscope-guardian": {"/nodes": f"{READ} patch"},
     "rankscope-collector": {"/pods/log": "get"}
     | dict.fromkeys(("/pods", "/events", "batch/jobs", "jobset.x-k8s.io/jobsets", "kubeflow.org/pytorchjobs"), READ),
     "rankscope-probe": {"/nodes": "get patch"},
@@ -128,6 +129,8 @@ def test_an_account_can_do_what_is_listed_and_no_more(prepared, account, namespa
         }
 
     listed = {(resource, verb) for resource, verbs in RIGHTS[account].items() for verb in verbs.split()}
+    if (account, namespace) == ("rankscope-guardian", "default"):
+        listed.add(("/events", "create"))
     assert rights(account) - rights("default") == listed
 
 
@@ -175,6 +178,18 @@ def test_the_command_line_takes_every_containers_arguments(objects, secret, monk
     ]  # fmt: skip
     assert [bool(one.token) for one in started if one.role == "api"] == [True]
     assert sum(one.collecting.kubernetes for one in started) == 1
+
+
+def test_the_collector_would_find_the_labs_exporter():
+    [daemons] = workloads(built("lab/telemetry"))
+    pod = daemons["spec"]["template"]
+    assert pod["metadata"]["labels"]["app"] in exporters._NAMES
+    running = {
+        "metadata": {"creationTimestamp": ""},
+        "spec": pod["spec"] | {"nodeName": "gpu1"},
+        "status": {"podIP": "192.0.2.1"},
+    }
+    assert exporters.exporter_in(running).url == "http://192.0.2.1:9400/metrics"
 
 
 def test_the_guardian_enforces_in_one_overlay_only():

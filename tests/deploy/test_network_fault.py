@@ -3,11 +3,15 @@
 import os
 import signal
 import subprocess
+import sys
+from contextlib import ExitStack
 from pathlib import Path
 
 import pytest
 
 from tests.servers import PATIENCE_S, Process
+from tests.tools.probe.probes import faults, node_file
+from tests.tools.probe.test_drills import ADDRESSES, HOSTS, Network, long
 
 SCRIPT = Path(__file__).parents[2] / "deploy/lab/network-fault/inject.sh"
 WIRE = "ip link add eth0 up type veth peer name far && ip link set far up && ip route add default dev eth0"
@@ -15,8 +19,8 @@ THEIRS = "tc qdisc replace dev eth0 root handle 1: tbf rate 1mbit burst 8kb late
 
 
 class Host:
-    def __init__(self, pid, folder):
-        self.within, self._log = ["nsenter", f"--target={pid}", "--net"], folder / "inject.log"
+    def __init__(self, within, folder):
+        self.within, self._log = within, folder / "inject.log"
 
     def do(self, command):
         return subprocess.run([*self.within, *command.split()], capture_output=True, text=True, check=True).stdout
@@ -38,7 +42,7 @@ def host(tmp_path):
     command = ["unshare", "--net", "sh", "-c", f"{WIRE} && echo inside && exec sleep infinity"]
     with Process(command, tmp_path / "namespace.log") as holder:
         holder.wait_for(lambda: holder.output == "inside\n")
-        yield Host(holder.child.pid, tmp_path)
+        yield Host(["nsenter", f"--target={holder.child.pid}", "--net"], tmp_path)
 
 
 def test_it_undoes_itself_when_the_time_is_up(host):
@@ -95,3 +99,19 @@ def test_a_bad_setting_changes_nothing(host, variables, said):
         assert fault.child.wait(PATIENCE_S) == 2
     assert said in fault.output
     assert host.qdiscs() == before
+
+
+@long
+def test_the_probe_names_the_slowed_node_and_then_none(host, tmp_path):
+    """`host` is here for its skip."""
+    with ExitStack() as stack:
+        network = Network(stack, tmp_path)
+        for name, address in HOSTS.items():
+            serve = [*network.within(name), sys.executable, "-m", "rankscope", "probe", "serve", "--host", address]
+            server = stack.enter_context(Process(serve, tmp_path / f"{name}.log"))
+            server.wait_for(lambda server=server: "listening" in server.output)
+        nodes = node_file(tmp_path / "nodes.yaml", ADDRESSES)
+        with Host(network.within("n2"), tmp_path).inject(INTERFACE="eth0") as fault:
+            fault.wait_for(lambda: "Injected" in fault.output)
+            assert faults(network.probe(nodes=nodes)) == {"n2": "straggler"}
+        assert faults(network.probe(nodes=nodes)) == {}

@@ -2,6 +2,7 @@ apiVersion: apps/v1
 kind: Deployment
 metadata:
   name: api
+  namespace: rankscope
 spec:
   selector:
     matchLabels: {app.kubernetes.io/component: api}
@@ -25,6 +26,7 @@ apiVersion: v1
 kind: Service
 metadata:
   name: api
+  namespace: rankscope
 spec:
   selector: {app.kubernetes.io/name: rankscope, app.kubernetes.io/component: api}
   ports:

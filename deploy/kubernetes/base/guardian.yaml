@@ -3,6 +3,7 @@ apiVersion: apps/v1
 kind: Deployment
 metadata:
   name: guardian
+  namespace: rankscope
 spec:
   replicas: 1
   strategy: {type: Recreate}

@@ -1,7 +1,6 @@
 # The services, on a NATS and a Postgres of your own. docs/deploying.md says how to make the image and the Secret.
 apiVersion: kustomize.config.k8s.io/v1beta1
 kind: Kustomization
-namespace: rankscope
 resources:
   - ../rbac
   - api.yaml

@@ -3,6 +3,7 @@ apiVersion: apps/v1
 kind: Deployment
 metadata:
   name: ingest
+  namespace: rankscope
 spec:
   selector:
     matchLabels: {app.kubernetes.io/component: ingest}
@@ -22,6 +23,7 @@ apiVersion: apps/v1
 kind: Deployment
 metadata:
   name: diagnose
+  namespace: rankscope
 spec:
   selector:
     matchLabels: {app.kubernetes.io/component: diagnose}
@@ -41,6 +43,7 @@ apiVersion: apps/v1
 kind: Deployment
 metadata:
   name: advisor
+  namespace: rankscope
 spec:
   selector:
     matchLabels: {app.kubernetes.io/component: advisor}

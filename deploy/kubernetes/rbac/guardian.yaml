@@ -13,9 +13,6 @@ rules:
   - apiGroups: [""]
     resources: [nodes]
     verbs: [get, list, watch, patch]
-  - apiGroups: ["", events.k8s.io]
-    resources: [events]
-    verbs: [create]
 ---
 apiVersion: rbac.authorization.k8s.io/v1
 kind: ClusterRoleBinding
@@ -24,6 +21,31 @@ metadata:
 roleRef:
   apiGroup: rbac.authorization.k8s.io
   kind: ClusterRole
+  name: rankscope-guardian
+subjects:
+  - kind: ServiceAccount
+    name: rankscope-guardian
+    namespace: rankscope
+---
+# A Node has no namespace, so its Events go in default.
+apiVersion: rbac.authorization.k8s.io/v1
+kind: Role
+metadata:
+  name: rankscope-guardian
+  namespace: default
+rules:
+  - apiGroups: [""]
+    resources: [events]
+    verbs: [create]
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: RoleBinding
+metadata:
+  name: rankscope-guardian
+  namespace: default
+roleRef:
+  apiGroup: rbac.authorization.k8s.io
+  kind: Role
   name: rankscope-guardian
 subjects:
   - kind: ServiceAccount

@@ -15,8 +15,8 @@ spec:
                 matchLabels: {app.kubernetes.io/name: training}
       containers:
         - name: training
-          env:
-            - {name: PET_NUMA_BINDING, value: node} # each rank on the CPUs of its GPU's NUMA node
+          # Each rank on the CPUs of its GPU's NUMA node.
+          args: [torchrun, --numa-binding=node, /lab/train.py, --steps, "2000"]
           resources:
             # Equal to the request, and whole: a kubelet with the static CPU policy then gives the pod its own cores.
             limits: {cpu: "16"}

@@ -34,7 +34,7 @@ spec:
           command: [sh, /lab/run.sh]
           args: [torchrun, /lab/train.py, --steps, "2000"]
           env:
-            # torchrun reads PET_* for each option that its command lacks.
+            # torchrun reads these for the options that its command lacks.
             - {name: PET_NNODES, value: "2"}
             - {name: PET_NPROC_PER_NODE, value: gpu}
             - {name: PET_MASTER_ADDR, value: training-0.training}
