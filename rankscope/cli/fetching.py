@@ -19,5 +19,8 @@ def series_for(url: str, first: Assessment, folder: Path) -> list[Source]:
     except NoSeries as error:
         note(f"nothing from Prometheus: {error}")
         return []
+    except Exception as error:  # the first verdict must not be lost; and the error's text could hold the URL
+        note(f"nothing from Prometheus: the fetch failed ({type(error).__name__})")
+        return []
     note(f"from Prometheus: {fetched.summary}")
     return fetched.sources

@@ -56,10 +56,10 @@ def hook():
         server.shutdown()
 
 
-def diagnosis(revision=1, cause=Cause.GPU_LOST, gpu=1, failed=True, run_id="run", text="Xid 79"):
+def diagnosis(revision=1, cause=Cause.GPU_LOST, gpu=1, failed=True, run_id="run", text="Xid 79", confidence="high"):
     evidence = [Evidence(file="dmesg.txt", line=3, text=text)]
     verdict = Verdict(
-        cause=cause, confidence="high", summary=text, culprits=[Culprit(host="node07", gpu=gpu)], evidence=evidence
+        cause=cause, confidence=confidence, summary=text, culprits=[Culprit(host="node07", gpu=gpu)], evidence=evidence
     )
     parts = {
         "findings": [],
@@ -122,6 +122,7 @@ async def test_replicas_and_redelivery_post_once(log, database, hook):
 
 
 async def test_a_revision_is_posted_only_for_another_cause_or_culprit(tell, hook):
+    await tell(diagnosis(1, Cause.STRAGGLER, failed=False, confidence="low", run_id="young"))
     await tell(diagnosis(1, Cause.HEALTHY, failed=False))
     await tell(diagnosis(2, Cause.INCONCLUSIVE, failed=False))
     await tell(diagnosis(3, Cause.INCONCLUSIVE))

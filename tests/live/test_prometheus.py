@@ -251,8 +251,8 @@ def test_a_server_fetches_once_and_again_only_for_wider_evidence(prometheus, tmp
         api.diagnosed(CHATTER, to=run_id)
         later = LOG.splitlines()[-1].replace("14:13:23", "14:14:00")
         api.diagnosed({"slurm-7310.err": later}, to=run_id)
-        files = [one["file"] for one in at_revision(5)["inputs"] if "prom" in one["file"]]
-        assert files == ["prometheus/dcgm.prom", "prometheus/node-exporter.prom"]
+        files = [(one["file"], *one["formats"]) for one in at_revision(5)["inputs"] if "prom" in one["file"]]
+        assert files == [("prometheus/dcgm.prom", "dcgm-exporter"), ("prometheus/node-exporter.prom", "node-exporter")]
         unknown = api.diagnosed({"job.log": failed_log(25)})
         server.wait_for(lambda: f"run {unknown['id']}: nothing from Prometheus: no series matches" in server.output)
         assert (api.ended(run_id)["revision"], api.ended(unknown["id"])["status"]) == (5, "done")

@@ -10,7 +10,7 @@ from rankscope_report.outline import location
 from rankscope_report.words import describe_culprits, printable
 from rankscope_schemas.causes import Cause
 from rankscope_schemas.events import DiagnosisCompleted, NodeHeld, RunSubmitted, derived_id
-from rankscope_schemas.report import Assessment
+from rankscope_schemas.report import Assessment, Confidence
 
 _LONGEST_TEXT = 3000  # Slack asks for under 4,000 characters
 _LONGEST_VALUE = 600
@@ -33,9 +33,10 @@ class Message:
 
 
 def is_worth_telling(diagnosis: Assessment) -> bool:
-    """A log that only stops may be that of a running job."""
-    cause = diagnosis.verdict.cause
-    return cause is not Cause.HEALTHY and (cause is not Cause.INCONCLUSIVE or diagnosis.job.failed)
+    """A job that has not failed may still be running, and its first steps can look slow."""
+    verdict = diagnosis.verdict
+    is_found = verdict.cause is not Cause.INCONCLUSIVE and verdict.confidence is not Confidence.LOW
+    return verdict.cause is not Cause.HEALTHY and (is_found or diagnosis.job.failed)
 
 
 def verdict_message(event_id: str, diagnosis: DiagnosisCompleted, run: RunSubmitted) -> Message:
