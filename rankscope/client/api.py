@@ -88,7 +88,10 @@ class Api:
         return self._parsed(NodeDetail, self._call("GET", _named_url("nodes", name, {"limit": limit})))
 
     def correct(self, run_id: str, correction: Mapping[str, object]) -> Json:
-        return self._call("POST", f"{_run_path(run_id)}/correction", json=correction)
+        # An argument can hold bytes that are no UTF-8.
+        body = json.dumps(correction, ensure_ascii=False).encode(errors="replace")
+        headers = {"Content-Type": "application/json"}
+        return self._call("POST", f"{_run_path(run_id)}/correction", content=body, headers=headers)
 
     def _listed(self, path: str, filters: Mapping[str, str], limit: int, cursor: str | None) -> Json:
         """Up to `limit` items as one page, however many requests that takes."""

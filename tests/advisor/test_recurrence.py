@@ -126,7 +126,7 @@ def test_every_fault_that_comes_back_gets_a_test_a_ticket_and_no_quick_release()
                 assert "earlier1" in steps[0].title
                 assert titles.count("ticket with the vendor") == 1, cause
                 assert any(test in step.command for step in steps for test in ("-r 4", "mem.conf", "mlxlink"))
-                assert ("until the vendor" in titles) == bool(job), cause
+                assert ("the vendor has repaired" in titles) == bool(job), cause
                 assert "Only once it is mended" not in titles
                 assert not any("the vendor to" in step.title for step in playbook(found))
                 seen += steps

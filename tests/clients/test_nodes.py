@@ -40,7 +40,7 @@ def test_an_operator_reads_a_nodes_record_and_overrules_a_verdict(tmp_path):
         assert " ".join(row.split()) == f"{name} degraded 1 2 of 2 GPU 2 x2 GPU 2 is at 95 C\ufffd[2J."
         assert f"GPU 2 failed 2 times, in runs {second} and {first}." in client.run("nodes", "node07").stdout
 
-        done = client.run("correct", second, "--reason", "a cable", "--host", "node06", "--by", "ops")
+        done = client.run("correct", second, "--reason", "a cable\udcff", "--host", "node06", "--by", "ops")
         assert done.stdout.endswith("counts against node06.\n")
         assert [node["blamed"] for node in client.json("nodes")["items"]] == [1, 1]
         assert "inconclusive (corrected)  host node06" in client.run("runs").stdout
@@ -49,4 +49,4 @@ def test_an_operator_reads_a_nodes_record_and_overrules_a_verdict(tmp_path):
         lines = [" ".join(line.split()[2:]) for line in client.run("events").stdout.splitlines()]
         assert lines[:2] == [f"{name} node.held dry run: It is hot.", f"{name} node.released dry run: It cooled."]
         assert lines[-1].startswith(f"{second} verdict.corrected by ops on ")
-        assert lines[-1].endswith("to no known cause (host node06): a cable")
+        assert lines[-1].endswith("to no known cause (host node06): a cable?")

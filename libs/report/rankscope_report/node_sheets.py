@@ -14,7 +14,7 @@ def node_table(nodes: Sequence[Node]) -> Table:
         [
             node.name,
             _state(node),
-            str(len(node.gpus) or "-"),
+            str(len(node.gpus)) if node.observed_at else None,  # runs name only those that they blame
             f"{node.blamed:,} of {node.runs:,}",
             _repeat(node),
             node.reason,
