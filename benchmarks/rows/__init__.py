@@ -3,7 +3,7 @@
 from collections.abc import Callable, Iterator
 
 from benchmarks.bench import Bench
-from benchmarks.rows import beside_peers, growth, history, scraping, services
+from benchmarks.rows import beside_peers, growth, guarding, history, scraping, services
 from benchmarks.table import Result
 
 ROWS: dict[str, Callable[[Bench], Iterator[Result]]] = {
@@ -27,5 +27,6 @@ ROWS: dict[str, Callable[[Bench], Iterator[Result]]] = {
         services.throughput,
         services.queueing,
         scraping.scraping,
+        guarding.guarding,
     )
 }

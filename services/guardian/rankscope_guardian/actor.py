@@ -101,8 +101,9 @@ class Actor:
 
     async def _announce(self) -> None:
         for notice in await self._casebook.waiting_notices():
-            await self._adapter.announce(notice)
-            await self._casebook.drop_notice(notice)
+            announce = partial(self._adapter.announce, notice)
+            if await self._tried(f"{notice.title} of {notice.node}", announce, passing=(OSError,)):
+                await self._casebook.drop_notice(notice)
 
     async def _tried(
         self, matter: str, work: Callable[[], Awaitable[None]], passing: tuple[type[Exception], ...] = ()

@@ -8,7 +8,8 @@ from pydantic import BaseModel
 from rankscope_schemas.nodes import Fault
 
 NEVER = datetime.min.replace(tzinfo=UTC)
-Told = Literal["breaker", "opted out", "cordoned", "down", "not enforcing"]  # what stands in the way of an order
+# What stands in the way of an order.
+Told = Literal["breaker", "opted out", "cordoned", "down", "not enforcing", "unknown mark"]
 
 
 def identity(fault: Fault) -> tuple[object, ...]:
@@ -67,6 +68,7 @@ class Case(BaseModel):
     rebooted_at: datetime = NEVER
     was_cordoned: bool = False
     returned_at: datetime = NEVER
+    overruled_runs: list[str] = []  # the latest few; a later revision may date the same fault later
 
     withdrawn: str | None = None  # why a verdict that the hold rested on no longer counts
     told: Told | None = None

@@ -117,9 +117,13 @@ class _Deciding:
         return reason.clear_before_s + (self.now - reason.clear_since).total_seconds() >= self.policy.release_after_s
 
     def _why_free(self) -> str:
-        clear = f"Every reason has been clear for {duration(self.policy.release_after_s)}."
-        is_timed = any(not reason.is_overruled for reason in self.case.reasons)
-        return " ".join(filter(None, [self.case.withdrawn, clear if is_timed else None])) or clear
+        after_s, faults = self.policy.release_after_s, [one.fault for one in self.case.reasons if not one.is_overruled]
+        told = [self.case.withdrawn] if self.case.withdrawn else []
+        if any(fault.needs == "reset" for fault in faults):
+            told.append("The node has rebooted.")
+        if faults or not told:
+            told.append(f"Every reason has been clear for {duration(after_s) if after_s >= 1 else f'{after_s:g} s'}.")
+        return " ".join(told)
 
     def _review(self, hold: Holding, machine: Machine) -> None:
         if not machine.cordoned and hold.is_lifting:
@@ -152,7 +156,10 @@ class _Deciding:
     def _consider(self, machine: Machine) -> None:
         case = self.case
         faults = [reason.fault for reason in case.reasons if self._calls_for_hold(reason)]
-        if not faults:
+        if machine.mark and machine.cordoned and not machine.taken_over and not machine.opted_out:
+            lost = f"The node was {self.taken} for a hold of which there is no record here. Only a person can end it."
+            self._tell("unknown mark", "UnknownHold", lost)
+        elif not faults:
             case.told = case.told if case.reasons else None
         elif machine.opted_out:
             self._tell("opted out", "NotHeld", f"Left alone, as it is opted out. {with_evidence(faults)}")

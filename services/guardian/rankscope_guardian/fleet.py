@@ -33,7 +33,7 @@ class Machine:
     booted_at: datetime | None = None
     up_since: datetime | None = None  # when it last became ready, by a reboot or otherwise
     straggler: StragglerAnnotation | Literal["unreadable"] | None = None
-    version: str = field(default="", compare=False)
+    preconditions: Mapping[str, str | None] = field(default_factory=dict, compare=False)  # for a change to it
 
 
 @dataclass(frozen=True)

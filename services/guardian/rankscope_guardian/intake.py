@@ -69,12 +69,13 @@ class Intake:
         run_id, entered = record.event.subject, None
         while (standing := await self._standing(run_id)) != entered:
             blamed, otherwise = entered = standing
-            faults = {node: [fault] for host, fault in blamed.items() if (node := await self._node_of(host))}
-            for case in await self._casebook.read():
-                if any(reason.fault.run_id == run_id for reason in case.reasons):
-                    faults.setdefault(case.node, [])
-            for node, against in faults.items():
-                await self._enter(node, partial(note_verdict, run_id=run_id, faults=against, otherwise=otherwise))
+            faults = {node: fault for host, fault in blamed.items() if (node := await self._node_of(host))}
+            cases = await self._casebook.read()
+            before = {case.node for case in cases for reason in case.reasons if reason.fault.run_id == run_id}
+            for node in before | faults.keys():
+                await self._enter(
+                    node, partial(note_verdict, run_id=run_id, fault=faults.get(node), otherwise=otherwise)
+                )
 
     async def _standing(self, run_id: str) -> tuple[Mapping[str, Fault], str]:
         """What the run holds against each host, and why it holds nothing against the others."""

@@ -20,8 +20,7 @@ from rankscope_guardian.fleet import Changes, Machine, Notice, Order, Refused, S
 from rankscope_report.words import listing
 from rankscope_schemas.probe import STRAGGLER_ANNOTATION, StragglerAnnotation
 
-HOLD_ANNOTATION = "rankscope.io/hold"
-REASON_ANNOTATION = "rankscope.io/hold-reason"
+HOLD_ANNOTATION = "rankscope.io/hold"  # the hold's id, a colon and its summary
 OPT_OUT_LABEL = "rankscope.io/guardian"  # with the value "ignore"
 
 _MANAGER = "rankscope-guardian"
@@ -72,19 +71,19 @@ class KubernetesAdapter:
         return None
 
     async def carry_out(self, order: Order, machine: Machine) -> None:
+        """One patch, which fails if the Node has changed: the cordon and its mark come and go together."""
         is_cordon = order.action == "cordon"
-        marks = {HOLD_ANNOTATION: order.hold_id, REASON_ANNOTATION: order.summary[:_LONGEST_MESSAGE]}
-        # One patch, which fails if the Node has changed: the cordon and its mark come and go together.
-        patch: dict[str, Any] = {
-            "metadata": {
-                "resourceVersion": machine.version,
-                "annotations": marks if is_cordon else dict.fromkeys(marks),
-            }
-        }
+        mark = f"{order.hold_id}: {order.summary}"[:_LONGEST_MESSAGE] if is_cordon else None
+        metadata = {"name": machine.name, **machine.preconditions, "annotations": {HOLD_ANNOTATION: mark}}
+        patch: dict[str, Any] = {"apiVersion": "v1", "kind": "Node", "metadata": metadata}
         if order.action != "unmark":
             patch["spec"] = {"unschedulable": is_cordon or None}
+        # Only an apply makes the server note who sets each field, on a Node where it has not done so yet.
+        kind = PatchType.APPLY if is_cordon else PatchType.MERGE
         with _asking(harmless=HTTPStatus.CONFLICT):
-            await self._client.patch(Node, machine.name, patch, patch_type=PatchType.MERGE, field_manager=_MANAGER)
+            await self._client.patch(
+                Node, machine.name, patch, patch_type=kind, field_manager=_MANAGER, force=is_cordon
+            )
 
     async def announce(self, notice: Notice) -> None:
         event = Event(
@@ -130,14 +129,15 @@ def machine_of(node: Node) -> Machine:
     return Machine(
         name=metadata.name or "",
         cordoned=bool(node.spec and node.spec.unschedulable),
-        mark=annotations.get(HOLD_ANNOTATION),
+        mark=annotations.get(HOLD_ANNOTATION, "").partition(":")[0] or None,
         taken_over=bool(setters - {_MANAGER}),
         opted_out=labels.get(OPT_OUT_LABEL) == "ignore",
         has_gpus=any(name.startswith(_GPU_RESOURCES) for name in [*((status and status.capacity) or ()), *labels]),
         boot_id=(status and status.nodeInfo and status.nodeInfo.bootID) or None,
         up_since=ready[0].lastTransitionTime if ready else None,
         straggler=_straggler(annotations.get(STRAGGLER_ANNOTATION)),
-        version=metadata.resourceVersion or "",
+        # Without the UID, an apply would create a Node that has just been deleted.
+        preconditions={"resourceVersion": metadata.resourceVersion, "uid": metadata.uid},
     )
 
 

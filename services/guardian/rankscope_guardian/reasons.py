@@ -1,6 +1,6 @@
 """Enters what the guardian learns of a node in its case. Nothing here decides, and repeats and order do no harm."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable
 from datetime import datetime, timedelta
 
 from rankscope_guardian.case import NEVER, Case, Holding, Reason
@@ -12,6 +12,7 @@ from rankscope_schemas.probe import STRAGGLER_ANNOTATION, StragglerAnnotation
 from rankscope_schemas.report import Evidence
 
 CLOCK_SKEW = timedelta(seconds=30)  # between hosts; the least error of a time zone is 15 minutes
+_MOST_OVERRULED_RUNS = 20
 
 
 def note_observation(case: Case, observed: NodeObserved, now: datetime) -> None:
@@ -54,16 +55,19 @@ def _report(case: Case, fault: Fault, at: datetime) -> None:
     reason.restart()
 
 
-def note_verdict(case: Case, run_id: str, faults: Sequence[Fault], otherwise: str) -> None:
-    """`faults` are all that the run now holds against the node. `otherwise` says why, if it has taken one back."""
-    before = [reason for reason in case.reasons if reason.fault.run_id == run_id]
-    after = [case.reason_for(fault) or Reason(fault=fault, seen_at=fault.since, is_reported=False) for fault in faults]
-    if before and after and not any(reason.is_new for reason in before):
-        for reason in after:
-            reason.is_new = False  # a revision that still blames the node keeps its hold, however old the fault is now
-    if before and not after and case.hold:
+def note_verdict(case: Case, run_id: str, fault: Fault | None, otherwise: str) -> None:
+    """`fault` is what the run now holds against the node. If nothing, `otherwise` says why."""
+    before = next((reason for reason in case.reasons if reason.fault.run_id == run_id), None)
+    if before and before.fault == fault:
+        return
+    if before:
+        case.reasons.remove(before)
+    if fault and run_id not in case.overruled_runs:
+        # A revision that still blames the node keeps its hold, however old the fault is by now.
+        is_new = not before or before.is_new
+        case.reasons.append(Reason(fault=fault, seen_at=fault.since, is_reported=False, is_new=is_new))
+    elif before and case.hold:
         case.withdrawn = otherwise
-    case.reasons = [reason for reason in case.reasons if reason.fault.run_id != run_id] + after
 
 
 def note_machine(case: Case, machine: Machine, now: datetime) -> None:
@@ -77,6 +81,8 @@ def note_machine(case: Case, machine: Machine, now: datetime) -> None:
 def overrule(case: Case, now: datetime) -> None:
     """A person has returned the node to service, and so has judged every fault that was known."""
     case.returned_at = now
+    runs = [reason.fault.run_id for reason in case.reasons if reason.fault.run_id]
+    case.overruled_runs = [*case.overruled_runs, *runs][-_MOST_OVERRULED_RUNS:]
     case.reasons = [reason for reason in case.reasons if reason.is_reported or reason.is_new]
     for reason in case.reasons:
         reason.is_overruled = reason.is_overruled or not reason.is_new

@@ -88,7 +88,9 @@ async def _scontrol(*arguments: str, harmless: str | None = None) -> str:
         return done.stdout
     if harmless and harmless in done.stdout + done.stderr:
         return ""
-    said = (done.stderr.strip() or done.stdout.strip() or done.state.replace("_", " ")).splitlines()[-1][:300]
+    if done.state == "timed_out":
+        raise SchedulerUnavailable(f"scontrol gave no answer in {_LIMIT_S} s")
+    said = (done.stderr.strip() or done.stdout.strip() or done.state).splitlines()[-1][:300]
     raise (SchedulerUnavailable if _OUTAGE.search(said) else Refused)(f"scontrol: {said.removeprefix('scontrol: ')}")
 
 

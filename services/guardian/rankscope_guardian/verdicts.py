@@ -36,7 +36,7 @@ def blamed_hardware(diagnosis: Assessment, run_id: str, diagnosed_at: datetime) 
         faults[host] = Fault(
             kind="verdict",
             summary=verdict.summary,
-            since=since,
+            since=min(since, diagnosed_at),
             needs="time" if verdict.cause is Cause.GPU_THROTTLED else "repair" if needs_hands else "reset",
             cause=verdict.cause,
             gpu=gpus.pop() if len(gpus) == 1 else None,
