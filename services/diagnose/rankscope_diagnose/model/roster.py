@@ -47,6 +47,7 @@ class Roster:
         self.adopted: set[int] = set()  # the ranks of which the job's output shows nothing
         self._by_pid: dict[tuple[str | Stream | None, int], int] = {}
         self._first_rank: dict[str | Stream, int] = {}  # of a host's or a stream's launcher
+        self._launchers: dict[str, dict[int, Stream]] = defaultdict(dict)  # by host and first rank
         self._culprits: dict[int, Culprit] = {}
         # Processes whose rank and GPU are known, so that their other lines add nothing: host, pid and pod.
         self._settled: set[tuple[str | None, int | None, str | None]] = set()
@@ -143,8 +144,13 @@ class Roster:
 
     def _first_rank_for(self, fact: Fact) -> int | None:
         host = self._hosts.stated(fact) or self._hosts.sole_printer(fact)
-        if host in self._first_rank:
-            return self._first_rank[host]
+        if host and host in self._first_rank:
+            launchers = self._launchers[host]
+            if len(launchers) == 1:
+                return self._first_rank[host]
+            # Several launchers on one host, or hosts of one name: only the stream tells them apart.
+            firsts = [first for first, stream in launchers.items() if stream == stream_of(fact)]
+            return firsts[0] if len(firsts) == 1 else None
         if not host and self._first_rank:
             first = next(iter(self._first_rank.values()))
             if all(other == first for other in self._first_rank.values()):
@@ -191,6 +197,8 @@ class Roster:
             self._by_pid.setdefault((host or stream_of(fact), origin.pid), rank)
         if origin.rank is not None and (local_rank := _local_rank(fact)) is not None:
             self._first_rank[host or stream_of(fact)] = rank - local_rank
+            if host:
+                self._launchers[host][rank - local_rank] = stream_of(fact)
 
     def _world_members(self, members: list[Member]) -> list[Member]:
         """Only in a communicator of the whole world is a rank's number its global one."""
@@ -204,14 +212,15 @@ class Roster:
 
     def _fill_hosts(self, exits: list[Exit]) -> None:
         """torchrun's summary names only some workers; its other ranks follow on from theirs."""
-        processes: dict[str, dict[int, Place]] = defaultdict(dict)
+        processes: dict[tuple[str, int], dict[int, Place]] = defaultdict(dict)
         for end in exits:
             host = self._hosts.stated(end) or self._hosts.sole_printer(end)
-            if end.launcher == "torchrun" and end.origin.pid and host and host in self._first_rank:
-                processes[host].setdefault(end.origin.pid, end.at)
-        for host, places in processes.items():
+            is_a_worker = end.launcher == "torchrun" and host in self._first_rank
+            if is_a_worker and host and end.origin.pid and (first := self._first_rank_for(end)) is not None:
+                processes[host, first].setdefault(end.origin.pid, end.at)
+        for (host, first), places in processes.items():
             # It starts them in the order of their ranks.
-            for rank, pid in enumerate(sorted(places), start=self._first_rank[host]):
+            for rank, pid in enumerate(sorted(places), start=first):
                 worker = self._worker(rank, places[pid])
                 worker.host = worker.host or host
 
