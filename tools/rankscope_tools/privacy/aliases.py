@@ -92,7 +92,9 @@ class Aliases:
         return self._give(host, f"host-{self._kind(host)}")
 
     def _kind(self, host: str) -> str:
-        return self._key.letters(4, host.lower().rstrip("0123456789"))
+        """A dash before the number stays: it marks `train-1` as the host of pod `train-1-x7k2p`."""
+        stem = host.lower().rstrip("0123456789")
+        return self._key.letters(4, stem) + "-" * stem.endswith("-")
 
     def _give(self, name: str, stem: str) -> str:
         candidates = (stem + self._key.digits(7, name.lower(), attempt) for attempt in count())
