@@ -1,6 +1,7 @@
 """Gathers the evidence of this host, around the command if there is one."""
 
 import os
+import signal
 import threading
 import time
 from collections.abc import Callable, Iterable
@@ -27,6 +28,7 @@ _HEAD_START_S = 1  # for the first reading of the counters
 _GRACE_S, _HURRY_S = 6, 4
 _READINGS_S = 45  # beyond any item's own limit, which a file system that hangs can defeat
 _ON_REQUEST_S = 600
+_SIGNAL_LAG_S = 1  # a scheduler signals a job's processes one by one, and the command may come before us
 _LAUNCHERS = ("srun", "mpirun", "mpiexec", "horovodrun", "deepspeed", "pdsh", "ray", "mlx.launch")
 
 
@@ -141,8 +143,10 @@ class Host:
     def _note_end(self) -> None:
         if not (workload := self._workload):
             return
+        if workload.ended.is_set() and workload.code in (-signal.SIGTERM, 128 + signal.SIGTERM):
+            self._wait(lambda: bool(self.signals.stop), _SIGNAL_LAG_S)
         stop = self.signals.stop
-        if stop and (not workload.ended.is_set() or stop.time_s < workload.ended_s + 1):  # a sender's order varies
+        if stop and (not workload.ended.is_set() or stop.time_s < workload.ended_s + _SIGNAL_LAG_S):
             self._manifest.note_command(interrupted_by=stop.number.name, interrupted=stamp(stop.time_s))
         if workload.ended.is_set():
             how = {"signal": -workload.code} if workload.code < 0 else {"exit_code": workload.code}
