@@ -89,7 +89,7 @@ install_server() {
   fi
 }
 
-# The tests of the node tools and of launch use these. Slurm needs namespaces, and so root.
+# The tests of the node tools, launch and the guardian use these. Slurm needs namespaces, and so root.
 install_schedulers() {
   if [ "$(id -u)" = 0 ] && ! (PATH=$PATH:/usr/sbin && command -v slurmd && command -v ib_write_bw && command -v ip) >/dev/null; then
     if apt_install slurmctld slurmd slurm-client munge iproute2 perftest sysstat; then
@@ -98,6 +98,10 @@ install_schedulers() {
       say "Could not install Slurm. The tests that need it will be skipped, or fail if CI is set."
     fi
   fi
+  install_kubernetes
+}
+
+install_kubernetes() {
   if command -v kube-apiserver >/dev/null || [ -x .venv/kubernetes/bin/kubectl ]; then return; fi
   command -v micromamba >/dev/null || return 0
   say "Installing a Kubernetes API server with micromamba"
