@@ -75,12 +75,19 @@ def guarding(bench: Bench) -> Iterator[Result]:
 
 
 def _delay_s(cluster: Any, name: str, exporter: _Exporter) -> float:
-    query = {"watch": "true", "fieldSelector": f"metadata.name={name}", "timeoutSeconds": _PATIENCE_S}
+    query = {
+        "watch": "true",
+        "resourceVersion": 0,
+        "fieldSelector": f"metadata.name={name}",
+        "timeoutSeconds": _PATIENCE_S,
+    }
     response: httpx.Response
     with cluster.api.stream("GET", "/api/v1/nodes", params=query) as response:
         for line in response.iter_lines():
-            seen_s = time.monotonic()
-            if json.loads(line)["object"]["spec"].get("unschedulable"):
+            seen_s, change = time.monotonic(), json.loads(line)
+            if change["type"] == "ERROR":
+                raise Failed(f"the watch of {name} failed: {change['object'].get('message')}")
+            if change["object"]["spec"].get("unschedulable"):
                 if len(exporter.hot_scrapes_s) < SURE_SAMPLES:
                     raise Failed(f"{name} was cordoned after only {len(exporter.hot_scrapes_s)} hot scrapes")
                 return seen_s - exporter.hot_scrapes_s[SURE_SAMPLES - 1]

@@ -93,6 +93,8 @@ class Settings:
         # The other roles pass over the webhook, so that one RANKSCOPE_NOTIFY can serve a whole deployment.
         if replace(self.collecting, notify=None) != Collecting() and Role.INGEST not in self.roles:
             raise CannotServe(f"the collectors' flags are for `serve` and `serve ingest`, and not for {self.role}")
+        if not all(0 <= s < inf for s in (self.policy.release_after_s, self.policy.recent_s, self.policy.window_s)):
+            raise CannotServe("--release-after, --recent and --window each need a number of seconds")
         if (self.guard or self.policy != Policy()) and Role.GUARDIAN not in self.roles:
             raise CannotServe("the guardian's flags are for `serve guardian`, and for `serve` with --guard")
 

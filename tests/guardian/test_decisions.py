@@ -5,6 +5,7 @@ from datetime import UTC, datetime, timedelta
 
 import pytest
 
+from rankscope.server.settings import CannotServe, Settings
 from rankscope_guardian.breaker import Tally, refusal
 from rankscope_guardian.case import Case
 from rankscope_guardian.decision import Setting, decide
@@ -134,6 +135,15 @@ def test_an_overtaken_observation_raises_only_what_needs_a_reset(scene):
     scene.observe()
     assert not scene.observe(scene.fault(), ago_s=5)
     assert scene.observe(scene.xid(ago_s=5), ago_s=5)
+
+
+def test_a_relapse_that_arrives_late_still_restarts_the_clock(scene):
+    scene.observe(scene.fault())
+    scene.observe()
+    scene.wait(90)
+    scene.observe()
+    scene.observe(scene.fault(), ago_s=5)
+    assert [scene.wait(99), scene.wait(1)] == [True, False]
 
 
 @pytest.mark.parametrize(("needs", "stays"), [("reset", False), ("repair", True)])
@@ -346,3 +356,8 @@ def test_the_breaker(tally, caps, flag):
 )
 def test_a_host_is_a_node_by_its_name_or_a_unique_first_label(host, node):
     assert Fleet(map(Machine, ["a.one", "a.two", "b.one", "c", "10.0.0.7"])).find(host) == node
+
+
+def test_a_span_that_is_no_number_is_refused():
+    with pytest.raises(CannotServe, match="--recent"):  # or no evidence would ever be too old
+        Settings(guard=Scheduler.SLURM, policy=Policy(recent_s=float("nan")))

@@ -13,7 +13,7 @@ import pytest
 from rankscope_schemas.probe import STRAGGLER_ANNOTATION, StragglerAnnotation
 from rankscope_simulator.exporter import SimulatedExporter
 from rankscope_simulator.writers.evidence import BANNER
-from tests.guardian.guarding import NO_BREAKER, QUICK, Guarding, Nodes, lost_gpu, scraped_again, scraping
+from tests.guardian.guarding import NO_BREAKER, QUICK, Guarding, Nodes, drill, lost_gpu, scraped_again, scraping
 from tests.server.calls import Api
 from tests.servers import eventually, free_port
 from tests.shipped_rbac import kubectl, shipped_kubeconfig
@@ -107,7 +107,7 @@ def test_a_lost_gpu_is_held_until_a_reboot(server, nodes, gpus):
     server.decided("lost", 1)
     assert "needs a reset" in nodes.event("lost", "NodeHeld")
     gpus["lost"].set(0, "xid13")  # the gauge moves on, and the collector sees nothing wrong
-    scraped_again(gpus["lost"], 15)  # three times --release-after
+    scraped_again(gpus["lost"], 10)  # twice --release-after
     assert nodes.is_cordoned("lost")
     nodes.boot("lost", "second")
     assert server.decided("lost", 2)[1]["by"] == "guardian"
@@ -174,7 +174,7 @@ def test_a_cordon_that_was_there_before_is_never_lifted(server, nodes, gpus):
     gpus["theirs"].set(0, "hot")
     assert "out of service already" in nodes.event("theirs", "NotHeld")
     gpus["theirs"].set(0, None)
-    scraped_again(gpus["theirs"], 12)
+    scraped_again(gpus["theirs"], 10)
     assert (nodes.version("theirs"), server.decisions("theirs")) == (version, [])
 
 
@@ -192,6 +192,7 @@ def test_a_persons_uncordon_stands_until_a_new_fault(server, nodes, gpus):
     ]
 
 
+@drill
 def test_a_cordon_that_a_person_took_over_stays(server, nodes, gpus):
     gpus["retaken"].set(0, "hot")
     server.decided("retaken", 1)

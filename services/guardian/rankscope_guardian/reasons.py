@@ -25,9 +25,7 @@ def note_observation(case: Case, observed: NodeObserved, now: datetime) -> None:
     ]
     if at <= case.observed_at:
         if is_known and case.returned_at < at < case.observed_at:
-            # Overtaken by a later one, but what needs a reset is not over for that.
-            missed = (fault for fault in faults if fault.needs != "time" and not case.reason_for(fault))
-            case.reasons += [Reason(fault=fault, seen_at=at, is_reported=False) for fault in missed]
+            _note_overtaken(case, faults, at)
         return
 
     own = [reason for reason in case.reasons if reason.is_from_exporter]
@@ -42,6 +40,17 @@ def note_observation(case: Case, observed: NodeObserved, now: datetime) -> None:
             if not case.is_left_over(fault):
                 _report(case, fault, at)
         case.reasons = [reason for reason in case.reasons if reason.is_reported or not reason.is_overruled]
+
+
+def _note_overtaken(case: Case, faults: Iterable[Fault], at: datetime) -> None:
+    """A later observation came first. That does not end what needs a reset, or undo a relapse."""
+    for fault in faults:
+        reason = case.reason_for(fault)
+        if reason and reason.seen_at < at:
+            reason.seen_at = at
+            reason.restart()
+        elif not reason and fault.needs != "time":
+            case.reasons.append(Reason(fault=fault, seen_at=at, is_reported=False))
 
 
 def _report(case: Case, fault: Fault, at: datetime) -> None:
