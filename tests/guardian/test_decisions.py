@@ -239,8 +239,9 @@ def test_a_new_fault_holds_again_after_an_uncordon(scene, again):
 @pytest.mark.parametrize("change", [{"taken_over": True}, {"mark": None}, {"opted_out": True}])
 def test_a_hold_that_a_person_takes_over_is_not_lifted(scene, change):
     scene.observe(scene.fault())
-    scene.change(**change)
     scene.observe()
+    scene.wait(99)
+    scene.change(**change)  # just as the release is due
     assert (scene.wait(500), scene.events, scene.machine.mark) == (True, ["held", "released by person"], None)
 
 

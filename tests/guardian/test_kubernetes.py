@@ -1,6 +1,7 @@
 """The adapter and the actor in this process, on a real kube-apiserver, where a test can cut in between two steps."""
 
 import asyncio
+import logging
 from contextlib import AsyncExitStack, asynccontextmanager
 from datetime import UTC, datetime, timedelta
 
@@ -11,6 +12,7 @@ from rankscope_eventlog.backend import OBSERVATIONS
 from rankscope_eventlog.embedded import EmbeddedBackend
 from rankscope_eventlog.errors import Unavailable
 from rankscope_eventlog.log import EventLog
+from rankscope_guardian.casebook import Casebook
 from rankscope_guardian.fleet import Order
 from rankscope_guardian.kubernetes import KubernetesAdapter
 from rankscope_guardian.policy import Policy, Scheduler
@@ -19,6 +21,7 @@ from rankscope_schemas.events import NodeHeld, NodeObserved, fresh_id
 from rankscope_schemas.nodes import Fault, node_key
 from rankscope_store.database import Database
 from tests.server.calls import soon
+from tests.servers import eventually
 
 pytestmark = pytest.mark.anyio
 POLICY = Policy(enforce=True, release_after_s=1)
@@ -49,9 +52,9 @@ async def stores(tmp_path):
 
 
 @asynccontextmanager
-async def running(stores):
+async def running(stores, policy=POLICY):
     stopping = asyncio.Event()
-    task = asyncio.create_task(Guardian(*stores, Scheduler.KUBERNETES, POLICY).run(stopping))
+    task = asyncio.create_task(Guardian(*stores, Scheduler.KUBERNETES, policy).run(stopping))
     try:
         yield
     finally:
@@ -100,7 +103,7 @@ async def test_a_dry_run_needs_no_right_to_patch(adapter, own_cluster, monkeypat
 
 @pytest.mark.usefixtures("adapter")
 async def test_a_crash_after_the_patch_and_a_log_that_is_away_lose_nothing(stores, nodes, monkeypatch):
-    log, observations, _ = stores
+    log, observations, database = stores
     for name in ("crashed", "a-later"):
         nodes.add(name)
     carry_out = KubernetesAdapter.carry_out
@@ -117,6 +120,8 @@ async def test_a_crash_after_the_patch_and_a_log_that_is_away_lose_nothing(store
         broken.setattr(KubernetesAdapter, "carry_out", carry_out_and_crash)
         await Guardian(*stores, Scheduler.KUBERNETES, POLICY).run(asyncio.Event())
     assert (nodes.is_cordoned("crashed"), nodes.events("crashed", "NodeHeld")) == (True, [])
+    tally = await Casebook(log, database, Scheduler.KUBERNETES).tally(2, POLICY, datetime.now(UTC))
+    assert tally.held == tally.taken == {"crashed"}
 
     await heat(observations, "a-later")
     with monkeypatch.context() as broken:
@@ -141,3 +146,43 @@ async def test_an_order_never_brings_a_deleted_node_back(adapter, nodes, own_clu
     await administrator.carry_out(Order("cordon", "id", "hot"), before)
     await administrator.close()
     assert await adapter.read("gone") is None
+
+
+@pytest.fixture
+def database_url(new_database):
+    return new_database()
+
+
+@pytest.mark.usefixtures("adapter")
+async def test_replicas_that_count_at_the_same_moment_stay_within_the_cap(
+    stores, nodes, database_url, tmp_path, monkeypatch, caplog
+):
+    tally, names = Casebook.tally, ("left", "right")
+
+    async def slow_tally(*arguments):
+        counted = await tally(*arguments)
+        await asyncio.sleep(0.1)  # long enough for the other to count too, if nothing keeps it out
+        return counted
+
+    async def are_watching():
+        return caplog.text.count("guardian: watching") == 2
+
+    caplog.set_level(logging.INFO)
+    monkeypatch.setattr(Casebook, "tally", slow_tally)
+    # A log for each, so that each hears of one fault.
+    logs = {name: EventLog(EmbeddedBackend(tmp_path / name, OBSERVATIONS)) for name in names}
+    async with AsyncExitStack() as stack:
+        for name, observations in logs.items():
+            nodes.add(name)
+            for store in (observations.backend, database := Database.postgres(database_url)):
+                await store.open()
+                stack.push_async_callback(store.close)
+            await stack.enter_async_context(running((stores[0], observations, database), Policy(enforce=True)))
+        await soon(are_watching)
+        await asyncio.sleep(0.2)  # for their first look at the nodes to end; a slow one only hides the race
+        await asyncio.gather(*(heat(logs[name], name) for name in names))
+        for name in names:
+            await asyncio.to_thread(
+                eventually, lambda name=name: nodes.events(name, "NodeHeld") + nodes.events(name, "BreakerOpen")
+            )
+    assert sorted(map(nodes.is_cordoned, names)) == [False, True]
