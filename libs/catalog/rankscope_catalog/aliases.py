@@ -10,13 +10,19 @@ def stem_of(name: str) -> str:
     return (name if not first or first.isdecimal() else first).lower()
 
 
+def may_be_one_node(name: str, other: str) -> bool:
+    """One is the other with a domain. `gpu07.east` is not `gpu07.west`."""
+    short, long = sorted((name.lower(), other.lower()), key=len)
+    return f"{long}.".startswith(f"{short}.") and stem_of(short) == stem_of(long)
+
+
 def same_nodes(names: Iterable[str]) -> list[list[str]]:
     """Each node's names, longest first. `gpu07` stays apart where there are both `gpu07.east` and `gpu07.west`."""
     by_stem: dict[str, list[list[str]]] = defaultdict(list)
     for name in sorted(set(names), key=lambda name: (-len(name), name)):
         nodes = by_stem[stem_of(name)]
         spelt_alike = [node for node in nodes if node[-1].lower() == name.lower()]
-        fitting = spelt_alike or [node for node in nodes if node[0].lower().startswith(f"{name.lower()}.")]
+        fitting = spelt_alike or [node for node in nodes if may_be_one_node(node[0], name)]
         if len(fitting) == 1:
             fitting[0].append(name)
         else:

@@ -3,9 +3,9 @@
 from collections.abc import AsyncGenerator, Iterable, Mapping
 from dataclasses import dataclass, field
 from datetime import datetime
-from ipaddress import ip_address
 from typing import Literal, Protocol
 
+from rankscope_catalog.aliases import may_be_one_node
 from rankscope_schemas.probe import StragglerAnnotation
 from rankscope_schemas.report import Model
 
@@ -103,17 +103,5 @@ class Fleet:
         """The scheduler's name for a host. Only such names ever reach a command or a request."""
         if host in self.machines:
             return host
-        alike = [name for name in self.machines if _first_label(name) == _first_label(host)]
-        return alike[0] if len(alike) == 1 and not _is_address(host) and not _is_address(alike[0]) else None
-
-
-def _first_label(name: str) -> str:
-    return name.partition(".")[0].lower()
-
-
-def _is_address(name: str) -> bool:
-    try:
-        ip_address(name)
-    except ValueError:
-        return False
-    return True
+        alike = [name for name in self.machines if may_be_one_node(name, host)]
+        return alike[0] if len(alike) == 1 else None
