@@ -156,15 +156,16 @@ def test_a_reboot_ends_what_needs_a_reset_and_time_does_not(scene, needs, stays,
     assert scene.wait(100) is stays
 
 
-def test_a_fault_that_outlives_the_reboot_keeps_the_hold_but_an_xid_gauge_does_not(scene):
-    remap, xid = scene.fault("gpu_error", "reset"), scene.xid()
-    scene.observe(remap, xid)
+@pytest.mark.parametrize("xid", [None, 79])
+def test_a_fault_that_shows_after_the_reboot_keeps_the_hold(scene, xid):
+    fault = scene.fault("gpu_error", "reset", xid=xid)
+    scene.observe(fault)
     scene.change(boot_id="second")
-    scene.observe(remap, xid)
+    assert scene.wait(500)  # nothing has been scraped since
+    scene.observe(fault)  # a reboot empties the gauge, so this is the same code again
     assert scene.wait(500)
-    scene.observe(xid)
+    scene.observe()
     assert not scene.wait(100)
-    assert not scene.observe(xid)
 
 
 def test_a_reboot_before_the_fault_does_not_count_though_it_is_seen_after(scene):

@@ -81,9 +81,6 @@ class Case(BaseModel):
     def reason_for(self, fault: Fault) -> Reason | None:
         return next((reason for reason in self.reasons if identity(reason.fault) == identity(fault)), None)
 
-    def is_left_over(self, fault: Fault) -> bool:
-        return fault.xid is not None and fault.needs == "reset" and fault.since < self.rebooted_at
-
     def is_latched(self, reason: Reason) -> bool:
         needs = reason.fault.needs
         return needs == "repair" or (needs == "reset" and self.rebooted_at <= reason.fault.since)

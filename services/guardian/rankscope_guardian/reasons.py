@@ -37,8 +37,7 @@ def note_observation(case: Case, observed: NodeObserved, now: datetime) -> None:
         for reason in own:
             reason.is_reported = False
         for fault in faults:
-            if not case.is_left_over(fault):
-                _report(case, fault, at)
+            _report(case, fault, at)
         case.reasons = [reason for reason in case.reasons if reason.is_reported or not reason.is_overruled]
 
 
@@ -105,8 +104,6 @@ def _note_boot(case: Case, machine: Machine, now: datetime) -> None:
     case.boot_id, case.up_since = machine.boot_id or case.boot_id, machine.up_since or case.up_since
     if machine.booted_at and machine.booted_at <= now + CLOCK_SKEW:
         case.rebooted_at = machine.booted_at
-    for reason in case.reasons:
-        reason.is_reported = reason.is_reported and not case.is_left_over(reason.fault)
 
 
 def _note_straggler(case: Case, machine: Machine, now: datetime) -> None:
