@@ -23,7 +23,7 @@ def correct(
     form: Annotated[PlainFormat, typer.Option("--format", help="json prints the run.")] = PlainFormat.TEXT,
     url: Url = DEFAULT_URL,
 ) -> None:
-    """Overrule a run's verdict. That clears its blame, or moves it to --host, and ends any hold that rests on it."""
+    """Overrule a run's verdict. Its blame is cleared or moved to --host, and a node so cleared is not held for it."""
     from rankscope.client.listings import correction_lines
 
     if (gpu is not None or nic) and len(host or ()) != 1:

@@ -92,6 +92,12 @@ async def test_a_runs_last_word_counts_in_any_order(lost, tmp_path):
         ([first], {"node06"}),
         ([first, second], {"node07"}),
         ([first, VerdictCorrected(run_id="r")], set()),
+        ([first, VerdictCorrected(run_id="r", culprits=[Culprit(host="node07")])], set()),
+        ([first, VerdictCorrected(run_id="r", culprits=[Culprit(host="node06.east", gpu=5)])], {"node06"}),
+        (
+            [first, VerdictCorrected(run_id="r", cause=Cause.APPLICATION_ERROR, culprits=[Culprit(host="node06")])],
+            set(),
+        ),
     ]
     orders = [(order, blamed) for history, blamed in histories for order in permutations(history)]
     orders.append(([RunSubmitted(run_id="r", source="simulation"), first], set()))

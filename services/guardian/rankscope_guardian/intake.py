@@ -12,7 +12,7 @@ from rankscope_guardian.casebook import Casebook
 from rankscope_guardian.decision import Decision
 from rankscope_guardian.fleet import Fleet
 from rankscope_guardian.reasons import note_observation, note_verdict
-from rankscope_guardian.verdicts import blamed_hardware, may_blame_hardware
+from rankscope_guardian.verdicts import blamed_hardware, may_blame_hardware, upheld
 from rankscope_report.words import printable
 from rankscope_schemas.events import (
     DiagnosisCompleted,
@@ -39,13 +39,8 @@ class Intake:
     def __init__(
         self, log: EventLog, observations: EventLog, casebook: Casebook, fleet: Fleet, wake: Callable[[str], None]
     ) -> None:
-        self._log, self._observations, self._casebook, self._fleet, self._wake = (
-            log,
-            observations,
-            casebook,
-            fleet,
-            wake,
-        )
+        self._log, self._observations, self._casebook = log, observations, casebook
+        self._fleet, self._wake = fleet, wake
         self._strangers: set[str] = set()
         self._looked_ahead: dict[str, float] = {}
 
@@ -81,17 +76,21 @@ class Intake:
         """What the run holds against each host, and why it holds nothing against the others."""
         if await self._log.last_of(RunDeleted, run_id):
             return {}, f"Run {run_id} was deleted."
-        if await self._log.last_of(VerdictCorrected, run_id):
-            return {}, f"The verdict of run {run_id} was corrected."
-        otherwise = f"Run {run_id} no longer blames the node."
+        faults = await self._blamed_by_verdict(run_id)
+        if not (record := await self._log.last_of(VerdictCorrected, run_id)):
+            return faults, f"Run {run_id} no longer blames the node."
+        correction = (await self._log.unwrap(record.event, VerdictCorrected)).made_at(record.event.time)
+        return upheld(faults, correction), f"The verdict of run {run_id} was corrected."
+
+    async def _blamed_by_verdict(self, run_id: str) -> Mapping[str, Fault]:
         revisions = await self._log.all_of(DiagnosisCompleted, run_id)
         submitted = await self._log.last_of(RunSubmitted, run_id)
         if not revisions or (submitted and submitted.event.data.get("source") == "simulation"):
-            return {}, otherwise
+            return {}
         latest = max(revisions, key=lambda record: record.event.data.get("revision", 0)).event
         if not may_blame_hardware(Verdict.model_validate(latest.data.get("verdict"))):
-            return {}, otherwise  # without fetching the bulk of it
-        return blamed_hardware(await self._log.unwrap(latest, DiagnosisCompleted), run_id, latest.time), otherwise
+            return {}  # without fetching the bulk of it
+        return blamed_hardware(await self._log.unwrap(latest, DiagnosisCompleted), run_id, latest.time)
 
     async def _node_of(self, host: str) -> str | None:
         if node := self._fleet.find(host):

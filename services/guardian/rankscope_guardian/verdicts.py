@@ -1,15 +1,18 @@
 """Which verdicts count against a host, and from when."""
 
+from collections.abc import Mapping
 from datetime import datetime, timedelta
 
+from rankscope_catalog.aliases import may_be_one_node
 from rankscope_catalog.blamed import HOST_FAULTS, bad_hosts, gravest_xid
+from rankscope_catalog.involvement import blamed_by
 from rankscope_catalog.names import machine_of
 from rankscope_catalog.xids import XidAction, describe_xid
 from rankscope_guardian.reasons import CLOCK_SKEW
 from rankscope_schemas.causes import Cause
 from rankscope_schemas.moments import instant
 from rankscope_schemas.nodes import Fault
-from rankscope_schemas.report import Assessment, Confidence, Role, Verdict
+from rankscope_schemas.report import Assessment, Confidence, Correction, Role, Verdict
 
 _MOST_LINES = 3
 _NEED_HANDS = {Cause.PCIE_DEGRADED, Cause.LINK_FAILURE, Cause.HOST_HARDWARE_ERROR}
@@ -45,6 +48,12 @@ def blamed_hardware(diagnosis: Assessment, run_id: str, diagnosed_at: datetime) 
             evidence=verdict.evidence[:_MOST_LINES],
         )
     return faults
+
+
+def upheld(faults: Mapping[str, Fault], correction: Correction) -> dict[str, Fault]:
+    """Those whose host the operator blames too: to name another of its GPUs, or another cause, is not to clear it."""
+    named = blamed_by(correction)
+    return {host: fault for host, fault in faults.items() if any(may_be_one_node(host, name) for name in named)}
 
 
 def _time_of_fault(diagnosis: Assessment, near: datetime) -> datetime | None:
