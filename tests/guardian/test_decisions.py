@@ -168,6 +168,18 @@ def test_a_fault_that_shows_after_the_reboot_keeps_the_hold(scene, xid):
     assert not scene.wait(100)
 
 
+def test_a_fault_that_a_reboot_did_not_mend_is_not_cleared_by_time(scene):
+    gone = scene.fault("gpu_error", "reset")
+    scene.observe(gone)
+    scene.change(boot_id="second")
+    scene.wait(5000)
+    scene.observe(gone)
+    scene.observe()  # the collector has forgotten the GPU
+    assert scene.wait(500)
+    scene.change(boot_id="third")
+    assert not scene.wait(100)
+
+
 def test_a_reboot_before_the_fault_does_not_count_though_it_is_seen_after(scene):
     scene.note(scene.xid())
     assert scene.change(boot_id="second", up_since=scene.now - timedelta(seconds=60))

@@ -1,6 +1,6 @@
 """All that the guardian remembers of one node. It is stored as JSON, so a new field needs a default."""
 
-from datetime import UTC, datetime
+from datetime import UTC, datetime, timedelta
 from typing import Literal
 
 from pydantic import BaseModel
@@ -8,6 +8,8 @@ from pydantic import BaseModel
 from rankscope_schemas.nodes import Fault
 
 NEVER = datetime.min.replace(tzinfo=UTC)
+# Longer than a collector keeps a fault from before a reboot for want of a reading.
+_OUTLIVES_REBOOT = timedelta(minutes=15)
 # What stands in the way of an order.
 Told = Literal["breaker", "opted out", "cordoned", "down", "not enforcing", "unknown mark"]
 
@@ -82,5 +84,8 @@ class Case(BaseModel):
         return next((reason for reason in self.reasons if identity(reason.fault) == identity(fault)), None)
 
     def is_latched(self, reason: Reason) -> bool:
-        needs = reason.fault.needs
-        return needs == "repair" or (needs == "reset" and self.rebooted_at <= reason.fault.since)
+        """It stays though its source stops showing it, as a collector does with a GPU that is gone for a day."""
+        if reason.fault.needs != "reset":
+            return reason.fault.needs == "repair"
+        has_outlived = reason.is_from_exporter and reason.seen_at - self.rebooted_at > _OUTLIVES_REBOOT
+        return self.rebooted_at <= reason.fault.since or has_outlived
