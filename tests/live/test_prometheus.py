@@ -20,7 +20,9 @@ from rankscope_ingest.live.prometheus.errors import NoSeries
 from rankscope_ingest.live.prometheus.exposition import Exposition
 from rankscope_ingest.live.prometheus.fetching import fetch
 from rankscope_ingest.live.prometheus.hosts import Hosts
+from rankscope_ingest.live.prometheus.hours import is_confirmed
 from rankscope_ingest.live.prometheus.scope import Scope, scope_of
+from rankscope_schemas.moments import ASSUMED_HOURS_FOLDER
 from rankscope_schemas.report import JobSummary
 from tests.server.calls import CHATTER, EXAMPLE, Api
 from tests.servers import Process, Rankscope, free_port
@@ -153,6 +155,27 @@ def test_hours_that_nothing_confirms_give_no_confidence(prometheus):
     verdict, _ = diagnose(finished_log(BUSY_ALL_DAY), prometheus)
     assert blamed(verdict) == ("gpu_throttled", "low", [("node07", 2)])
     assert "may be of other hours" in verdict["summary"]
+
+
+def test_assumed_hours_alone_never_give_the_confidence_that_holds_a_node(prometheus, tmp_path):
+    folder = tmp_path / ASSUMED_HOURS_FOLDER
+    folder.mkdir()
+    fetched(prometheus, BROKE, folder)
+    (tmp_path / "job.log").write_text(LOG)
+    verdict = report_on([tmp_path]).verdict.model_dump()
+    assert blamed(verdict) == ("gpu_memory_error", "medium", [("node07", 2)])
+    assert "may be of other hours" in verdict["summary"]
+    xid = "[Tue May 12 14:03:20 2026] NVRM: Xid (PCI:0000:4c:00): 48, An uncorrectable double bit error (DBE) has been"
+    (tmp_path / "node07").mkdir()
+    (tmp_path / "node07" / "dmesg.txt").write_text(f"{xid} detected on GPU in the framebuffer at partition 0.\n")
+    assert blamed(report_on([tmp_path]).verdict.model_dump()) == ("gpu_memory_error", "high", [("node07", 2)])
+
+
+@pytest.mark.parametrize(("period_s", "confirmed"), [(1800, False), (86_400, True)])
+def test_gpus_that_often_fall_idle_confirm_no_zone(period_s, confirmed):
+    end_s = at(BROKE, "14:13")
+    load = {end_s + after_s: 97 * (after_s % period_s >= 300) for after_s in range(-50_000 // 60 * 60, 50_000, 60)}
+    assert is_confirmed(Scope(("node07",), 0, end_s - 600, end_s, 0), JobSummary(), load) is confirmed
 
 
 def fetched(url, day, folder, hosts=("node06", "node07")):

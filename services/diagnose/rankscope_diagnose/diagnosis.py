@@ -5,7 +5,7 @@ from dataclasses import replace
 from itertools import groupby, islice
 
 from rankscope_diagnose import blame, doubt, overview, slowdowns
-from rankscope_diagnose.assumed_hours import doubted
+from rankscope_diagnose.assumed_hours import checked, doubted
 from rankscope_diagnose.health import assess_health, judge_targets
 from rankscope_diagnose.metrics import measure
 from rankscope_diagnose.model.job import Job
@@ -66,7 +66,7 @@ def _assess(job: Job, observations: Observations, targets: Mapping[str, float] |
     findings += (_symptom_finding(job, symptom) for symptom in followed)
     findings.sort(key=lambda finding: _ROLE_ORDER.index(finding.role))
     if cause:
-        verdict = _verdict(job, cause, charges, followed)
+        verdict = checked(_verdict(job, cause, charges, followed), observations, lambda firm: assess(firm).verdict)
     else:
         outcome = doubt.without_a_cause(job, inputs)
         summary, evidence = sentence(outcome.summary), _quote(job, outcome.evidence)
