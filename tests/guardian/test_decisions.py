@@ -25,7 +25,7 @@ class Scene:
     def __init__(self):
         self.now, self.case, self.machine = START, Case(node="n"), Machine("n", boot_id="first")
         self.policy, self.tally = Policy(enforce=True, release_after_s=100), Tally(10)
-        self.history, self.notices = [], []
+        self.history, self.notices, self.remarks = [], [], []
         self.settle()
 
     @property
@@ -37,6 +37,7 @@ class Scene:
         self.case = Case.model_validate_json(decision.case.model_dump_json())
         self.history += [(self.now, event) for event in decision.events]
         self.notices += [notice.title for notice in decision.notices]
+        self.remarks += decision.remarks
         return decision.order
 
     def carry_out(self, order):
@@ -194,6 +195,8 @@ def test_an_xid_of_long_ago_raises_nothing_though_the_gauge_shows_it(scene):
 
 def test_a_verdict_must_be_recent(scene):
     assert [scene.blame("a", ago_s=3700), scene.blame("b", ago_s=3500)] == [False, True]
+    [remark] = scene.remarks
+    assert (remark.startswith("Run a starts no hold"), "--recent" in remark) == (True, True)
     assert scene.wait(10_000)
     assert scene.blame("b", "repair", ago_s=13_500)  # a revision
     assert not scene.withdraw("b")
@@ -214,6 +217,21 @@ def test_a_correction_takes_back_only_its_own_run(scene):
     scene.blame("a")
     scene.blame("b")
     assert [scene.withdraw("a"), scene.withdraw("b"), scene.events] == [True, False, ["held", "released"]]
+
+
+def test_the_account_names_what_holds_the_node_now_and_what_the_release_waits_for(scene):
+    scene.blame()
+    scene.observe(scene.fault())
+    assert scene.case.account.startswith("Run r: It is bad. It is bad. It needs a reset")
+    scene.withdraw()
+    assert scene.case.account.startswith("It is bad. The hold ends once that has been clear for")
+    scene.observe(state="unknown")
+    assert "while no scrape shows" in scene.case.account
+    scene.observe()
+    account = scene.case.account
+    assert f"clear since {scene.now:%H:%M:%S} UTC" in account
+    assert (scene.wait(50), scene.case.account) == (True, account)
+    assert (scene.wait(50), scene.case.account) == (False, None)
 
 
 def test_a_throttled_run_holds_until_it_has_been_quiet(scene):

@@ -44,6 +44,9 @@ def test_half_the_fleet_trips_the_breaker_which_survives_a_restart(tmp_path, as_
         assert len(held) == 2
         refused = [name for name in failing if name not in held]
         assert "holds 2 nodes of 20" in nodes.event(refused[0], "BreakerOpen")
+        with Api(server.url) as api:
+            eventually(lambda: "the breaker is open" in api.get(f"/api/nodes/{refused[0]}").json()["reason"])
+            eventually(lambda: "The hold ends once" in api.get(f"/api/nodes/{held[0]}").json()["reason"])
         for name in held:
             gpus[name].set(0, None)
         for name in held:

@@ -142,6 +142,25 @@ async def test_a_state_comes_from_holds_and_the_latest_scrape(log, database):
     assert await node(database, "twin.north") is None
 
 
+async def test_the_reason_has_the_guardians_account_and_tells_nothing_twice(log, database):
+    fault = Fault(kind="heat", summary="GPU 1 is hot", since=NOW, needs="time", gpu=1)
+    await observe(log, database, "refused", 1, 0, "degraded", faults=[fault])
+    await observe(log, database, "blind", 2, 0, "unknown", error="it timed out")
+    await hold(database, "blind")
+    accounts = {"refused.east": "GPU 1 is hot. Not drained.", "blind": "It waits.", "unscraped": "Left alone."}
+    async with database.writing("guardian", "cases") as connection:
+        row = {"scheduler": "slurm", "is_open": True, "is_taking": False, "case": {}}
+        rows = [row | {"node": name, "account": account} for name, account in accounts.items()]
+        await connection.execute(insert(tables.guardian.guardian_cases), rows)
+
+    assert await listed(database) == ["blind", "refused.east", "unscraped"]
+    assert [(await node(database, name)).reason for name in accounts] == [
+        "GPU 1 is hot. Not drained.",
+        "It waits. It timed out.",
+        "No collector scrapes it. Left alone.",
+    ]
+
+
 async def test_a_month_of_work_under_any_name_clears_a_repeat_offender(database):
     async def put(run_id, name, day, blamed=False):
         at = NOW + timedelta(days=day)

@@ -14,7 +14,7 @@ def node_table(nodes: Sequence[Node]) -> Table:
         [
             node.name,
             _state(node),
-            str(len(node.gpus)) if node.observed_at else None,  # runs name only those that they blame
+            str(sum(gpu.scraped for gpu in node.gpus)) if node.observed_at else None,
             f"{node.blamed:,} of {node.runs:,}",
             _repeat(node),
             node.reason,

@@ -28,6 +28,7 @@ class Blame(Model):
 
 
 class NodeGpu(Gpu):
+    scraped: bool = Field(default=True, description="False for one that only runs name.")
     recent_failures: int = 0
 
 

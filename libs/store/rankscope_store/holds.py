@@ -10,7 +10,7 @@ from sqlalchemy.ext.asyncio import AsyncConnection
 from rankscope_schemas.events import NodeHeld, NodeReleased
 from rankscope_schemas.nodes import Fault, Scheduler
 from rankscope_schemas.report import Model
-from rankscope_store.tables.guardian import holds
+from rankscope_store.tables.guardian import guardian_cases, holds
 
 
 class Hold(Model):
@@ -42,6 +42,12 @@ async def present_holds(connection: AsyncConnection, nodes: Collection[str] | No
     query = select(holds).where(holds.c.released_at.is_(None))
     rows = await connection.execute(query if nodes is None else query.where(holds.c.node.in_(nodes)))
     return {row["node"]: Hold.model_validate(dict(row)) for row in rows.mappings()}
+
+
+async def accounts(connection: AsyncConnection) -> dict[str, str]:
+    """The guardian's last word on each node that it holds or is kept from holding."""
+    query = select(*guardian_cases.c["node", "account"]).where(guardian_cases.c.account.is_not(None))
+    return {row.node: row.account for row in await connection.execute(query)}
 
 
 async def holds_of(connection: AsyncConnection, node: str, limit: int) -> list[Hold]:

@@ -14,7 +14,7 @@ from rankscope_schemas.node_history import Node, NodeDetail, NodeHold, NodeState
 from rankscope_store import node_records, observations
 from rankscope_store.blames import latest_blames
 from rankscope_store.columns import Key
-from rankscope_store.holds import holds_of, present_holds
+from rankscope_store.holds import accounts, holds_of, present_holds
 from rankscope_store.tables.api import node_blames
 from rankscope_store.tables.guardian import holds
 
@@ -74,16 +74,19 @@ async def _fleet(connection: AsyncConnection, stem: str | None = None) -> list[K
     with_holds = await connection.scalars(select(holds.c.node).distinct())
     ever_held = {name for name in with_holds if stem in (None, stem_of(name))}
     held = await present_holds(connection, None if stem is None else ever_held)
+    told = {name: text for name, text in (await accounts(connection)).items() if stem in (None, stem_of(name))}
+    guarded = ever_held | told.keys()
     fleet = [
         Known(
             # The scheduler's name is the one that an operator's commands take, and a collector's usually is.
-            name=min(names, key=lambda name: (name not in ever_held, name not in sightings)),
+            name=min(names, key=lambda name: (name not in guarded, name not in sightings)),
             names=names,
             tallies={name: tallies[name] for name in names if name in tallies},
             sighting=max((sightings[name] for name in names if name in sightings), default=None),
             hold=min((held[name] for name in names if name in held), key=lambda hold: hold.dry_run, default=None),
+            account=next((told[name] for name in names if name in told), None),
         )
-        for names in same_nodes([*tallies, *sightings, *ever_held])
+        for names in same_nodes([*tallies, *sightings, *guarded])
     ]
     return sorted(fleet, key=lambda known: known.name)
 

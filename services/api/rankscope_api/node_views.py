@@ -26,6 +26,7 @@ class Known:
     tallies: dict[str, Tally]
     sighting: Sighting | None
     hold: Hold | None
+    account: str | None  # the guardian's
 
     @property
     def blamed(self) -> int:
@@ -51,7 +52,7 @@ def node_view(known: Known, observed: NodeObserved | None, failures: RecentFailu
         name=known.name,
         aliases=[name for name in known.names if name != known.name],
         state=known.state(now),
-        reason=_reason(known.hold, observed, now),
+        reason=_reason(known, observed, now),
         observed_at=observed.observed_at if observed else None,
         simulated=bool(observed and observed.simulated),
         faults=observed.faults if observed else [],
@@ -66,11 +67,15 @@ def node_view(known: Known, observed: NodeObserved | None, failures: RecentFailu
     )
 
 
-def _reason(hold: Hold | None, observed: NodeObserved | None, now: datetime) -> str:
+def _reason(known: Known, observed: NodeObserved | None, now: datetime) -> str:
+    hold, scraped = known.hold, _by_scrapes(observed, now)
+    if not (account := known.account or (hold and sentence(hold.summary))):
+        return scraped
     if hold and not hold.dry_run:
-        return sentence(hold.summary)
-    would = f" The guardian would hold it, and only reports: {sentence(hold.summary)}" if hold else ""
-    return _by_scrapes(observed, now) + would
+        is_blind = observed and (observed.state == "unknown" or now > observed.valid_until)
+        return f"{account} {scraped[0].upper()}{scraped[1:]}" if is_blind else account
+    account = f"The guardian would hold it, and only reports: {account}" if hold else account
+    return account if scraped in account else f"{scraped} {account}"
 
 
 def _by_scrapes(observed: NodeObserved | None, now: datetime) -> str:
@@ -96,5 +101,7 @@ def _gpus(scraped: Sequence[Gpu], blamed: Sequence[FailedDevice]) -> list[NodeGp
         if found := [number for number, place in enumerate(places) if same_device(device, place)]:
             counts[found[0]] += len(device.run_ids)
         elif device.gpu is not None or not device.nic:
-            missing.append(NodeGpu(index=device.gpu, pci=device.pci, recent_failures=len(device.run_ids)))
+            missing.append(
+                NodeGpu(index=device.gpu, pci=device.pci, scraped=False, recent_failures=len(device.run_ids))
+            )
     return [NodeGpu(**vars(gpu), recent_failures=count) for gpu, count in zip(scraped, counts, strict=True)] + missing

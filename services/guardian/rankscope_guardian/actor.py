@@ -86,6 +86,8 @@ class Actor:
                 self._fleet.update({case.node: machine}, is_whole=False)
                 deciding = partial(_decide_afresh, machine, observed, await self._setting())
                 decision = await self._casebook.change(case.node, deciding)
+                for remark in decision.remarks:
+                    logger.info("guardian: %s: %s", case.node, remark)
                 for notice in decision.notices:
                     level = logging.WARNING if notice.is_warning else logging.INFO
                     logger.log(level, "guardian: %s: %s", notice.node, notice.message)

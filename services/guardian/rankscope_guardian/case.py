@@ -74,6 +74,7 @@ class Case(BaseModel):
 
     withdrawn: str | None = None  # why a verdict that the hold rested on no longer counts
     told: Told | None = None
+    account: str | None = None  # for node history: why it is held and until when, or why it is not
 
     @property
     def is_open(self) -> bool:
@@ -82,6 +83,9 @@ class Case(BaseModel):
 
     def reason_for(self, fault: Fault) -> Reason | None:
         return next((reason for reason in self.reasons if identity(reason.fault) == identity(fault)), None)
+
+    def is_known(self, reason: Reason, now: datetime) -> bool:
+        return not reason.is_from_exporter or now < self.known_until
 
     def is_latched(self, reason: Reason) -> bool:
         """It stays though its source stops showing it, as a collector does with a GPU that is gone for a day."""

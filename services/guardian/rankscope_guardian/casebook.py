@@ -122,4 +122,5 @@ class Casebook:
 
 
 def _row(case: Case) -> dict[str, object]:
-    return {"case": case.model_dump(mode="json"), "is_open": case.is_open, "is_taking": case.is_taking}
+    searched = {"is_open": case.is_open, "is_taking": case.is_taking, "account": case.account}
+    return {"case": case.model_dump(mode="json"), **searched}

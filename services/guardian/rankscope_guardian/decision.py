@@ -4,6 +4,7 @@ A change of the node takes two decisions. The first gives an order, and is commi
 second finds the node changed, and only then tells of it. So a crash in between loses nothing and repeats nothing.
 """
 
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 from datetime import datetime
 from typing import Any, Literal
@@ -13,8 +14,7 @@ from rankscope_guardian.case import Case, Holding, Reason, Told, identity
 from rankscope_guardian.fleet import Machine, Notice, Order
 from rankscope_guardian.policy import Policy, Scheduler
 from rankscope_guardian.reasons import note_machine
-from rankscope_guardian.wording import summary_of, with_evidence
-from rankscope_report.words import duration
+from rankscope_guardian.wording import outlook, span, summary_of, with_evidence
 from rankscope_schemas.events import NodeHeld, NodeReleased, derived_id
 from rankscope_schemas.nodes import Fault
 
@@ -26,6 +26,7 @@ class Decision:
     case: Case
     events: list[NodeHeld | NodeReleased] = field(default_factory=list)
     notices: list[Notice] = field(default_factory=list)
+    remarks: list[str] = field(default_factory=list)  # for the log alone
     order: Order | None = None
 
 
@@ -51,6 +52,7 @@ class _Deciding:
     def __init__(self, case: Case, setting: Setting) -> None:
         self.case, self.decision, self.setting = case, Decision(case), setting
         self.policy, self.now, self.taken = setting.policy, setting.now, _TAKEN[setting.scheduler]
+        self.obstacle: str | None = None
 
     def forget(self) -> None:
         if self.case.hold:
@@ -75,10 +77,24 @@ class _Deciding:
         is_stale = machine.mark and (not machine.cordoned or machine.taken_over or machine.opted_out)
         if is_stale and self.policy.enforce and not self.decision.order:
             self.decision.order = Order("unmark")
+        case.account = self._account()
+
+    def _account(self) -> str | None:
+        """It holds no countdown, so that a case that only waits does not change."""
+        case = self.case
+        counts = (lambda reason: not self._is_over(reason)) if case.hold else self._calls_for_hold
+        reasons = list(filter(counts, case.reasons))
+        if not self.obstacle and not (case.hold and reasons):
+            return None
+        ahead = self.obstacle or outlook(case, reasons, self.now, self.policy.release_after_s)
+        return f"{summary_of([reason.fault for reason in reasons])} {ahead}".lstrip()
 
     def _weigh(self, machine: Machine) -> None:
         """Drops the reasons that never counted or no longer can, and starts the clock of those that are clear."""
         case = self.case
+        for reason in case.reasons:
+            if reason.is_new and reason.fault.run_id and not self._calls_for_hold(reason):
+                self._remark_on_late_verdict(reason)
         case.reasons = [
             reason
             for reason in case.reasons
@@ -90,12 +106,15 @@ class _Deciding:
                 case.hold.faults.append(reason.fault)
                 self._notice("HoldExtended", f"There is a further reason. {with_evidence([reason.fault])}")
             reason.is_new = False
-            is_known = not machine.straggler if reason.fault.kind == "straggler" else self._is_known(reason)
+            is_known = not machine.straggler if reason.fault.kind == "straggler" else case.is_known(reason, self.now)
             if case.hold and is_known and not reason.is_reported and not case.is_latched(reason):
                 reason.clear_since = reason.clear_since or self.now
 
-    def _is_known(self, reason: Reason) -> bool:
-        return not reason.is_from_exporter or self.now < self.case.known_until
+    def _remark_on_late_verdict(self, reason: Reason) -> None:
+        """Logs that are read in the wrong time zone show here, and nowhere else."""
+        age = span((self.now - reason.shown_at).total_seconds())
+        why = "beyond --recent" if self._is_stale(reason) else "before the node last booted or came into service"
+        self.decision.remarks.append(f"Run {reason.fault.run_id} starts no hold: its fault was {age} ago, {why}.")
 
     def _is_stale(self, reason: Reason) -> bool:
         return not reason.is_overruled and (self.now - reason.shown_at).total_seconds() > self.policy.recent_s
@@ -107,12 +126,12 @@ class _Deciding:
             return False
         if reason.fault.kind == "verdict":
             return not case.up_since or case.up_since < reason.shown_at
-        return case.is_latched(reason) or (reason.is_reported and self._is_known(reason))
+        return case.is_latched(reason) or (reason.is_reported and case.is_known(reason, self.now))
 
     def _is_over(self, reason: Reason) -> bool:
         if reason.is_overruled:
             return True
-        if not reason.clear_since or not self._is_known(reason):
+        if not reason.clear_since or not self.case.is_known(reason, self.now):
             return False
         return reason.clear_before_s + (self.now - reason.clear_since).total_seconds() >= self.policy.release_after_s
 
@@ -122,7 +141,7 @@ class _Deciding:
         if any(fault.needs == "reset" for fault in faults):
             told.append("The node has rebooted.")
         if faults or not told:
-            told.append(f"Every reason has been clear for {duration(after_s) if after_s >= 1 else f'{after_s:g} s'}.")
+            told.append(f"Every reason has been clear for {span(after_s)}.")
         return " ".join(told)
 
     def _review(self, hold: Holding, machine: Machine) -> None:
@@ -162,11 +181,11 @@ class _Deciding:
         elif not faults:
             case.told = case.told if case.reasons else None
         elif machine.opted_out:
-            self._tell("opted out", "NotHeld", f"Left alone, as it is opted out. {with_evidence(faults)}")
+            self._tell("opted out", "NotHeld", "Left alone, as it is opted out.", faults)
         elif machine.cordoned or machine.down:
-            self._tell("cordoned", "NotHeld", f"Left alone, as it is out of service already. {with_evidence(faults)}")
+            self._tell("cordoned", "NotHeld", "Left alone, as it is out of service already.", faults)
         elif why := refusal(case.node, self.setting.tally, self.policy):
-            self._tell("breaker", "BreakerOpen", f"Not {self.taken}, as {self._who} {why}. {with_evidence(faults)}")
+            self._tell("breaker", "BreakerOpen", f"Not {self.taken}, as {self._who} {why}.", faults)
         else:
             self._take(faults)
 
@@ -213,11 +232,12 @@ class _Deciding:
         names = {"node": self.case.node, "hold_id": hold.id, "scheduler": self.setting.scheduler.value}
         return {**names, "dry_run": hold.dry_run, "reasons": list(hold.faults)}
 
-    def _tell(self, matter: Told, title: str, message: str) -> None:
+    def _tell(self, matter: Told, title: str, obstacle: str, faults: Sequence[Fault] = ()) -> None:
         """Once, for as long as the same thing stands in the way."""
+        self.obstacle = obstacle
         if self.case.told != matter:
             self.case.told = matter
-            self._notice(title, message)
+            self._notice(title, f"{obstacle} {with_evidence(faults)}".rstrip())
 
     def _notice(self, title: str, message: str, is_warning: bool = True) -> None:
         notices, node = self.decision.notices, self.case.node

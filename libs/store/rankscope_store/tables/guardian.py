@@ -31,6 +31,7 @@ guardian_cases = Table(
     Column("node", Key, primary_key=True),
     Column("is_open", Boolean, nullable=False),
     Column("is_taking", Boolean, nullable=False),
+    Column("account", Prose),
     Column("case", JSON, nullable=False),
 )
 

@@ -29,6 +29,7 @@ def upgrade() -> None:
         "guardian_cases",
         *(sa.Column(name, sa.Text, primary_key=True) for name in ("scheduler", "node")),
         *(sa.Column(name, sa.Boolean, nullable=False) for name in ("is_open", "is_taking")),
+        sa.Column("account", sa.Text),
         sa.Column("case", sa.JSON, nullable=False),
     )
     op.create_table(
