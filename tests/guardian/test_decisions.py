@@ -234,6 +234,13 @@ def test_the_account_names_what_holds_the_node_now_and_what_the_release_waits_fo
     assert (scene.wait(50), scene.case.account) == (False, None)
 
 
+def test_a_release_after_heat_does_not_excuse_a_gpu_that_was_lost_meanwhile(scene):
+    scene.observe(scene.fault())
+    scene.observe()
+    assert [scene.wait(100), scene.blame("a", ago_s=50)] == [False, True]
+    assert [scene.withdraw("a"), scene.blame("the same logs", ago_s=51)] == [False, False]
+
+
 def test_a_throttled_run_holds_until_it_has_been_quiet(scene):
     scene.blame(needs="time")
     scene.wait(90)

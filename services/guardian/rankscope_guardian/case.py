@@ -69,7 +69,8 @@ class Case(BaseModel):
     up_since: datetime | None = None
     rebooted_at: datetime = NEVER
     was_cordoned: bool = False
-    returned_at: datetime = NEVER
+    returned_at: datetime = NEVER  # on a word about the node: an uncordon, or a verdict taken back
+    released_at: datetime = NEVER  # by the guardian, which says nothing of a broken part that it had not heard of
     overruled_runs: list[str] = []  # the latest few; a later revision may date the same fault later
 
     withdrawn: str | None = None  # why a verdict that the hold rested on no longer counts

@@ -124,6 +124,8 @@ class _Deciding:
         case = self.case
         if reason.is_overruled or self._is_stale(reason) or reason.shown_at <= max(case.returned_at, case.rebooted_at):
             return False
+        if reason.fault.needs == "time" and reason.shown_at <= case.released_at:
+            return False
         if reason.fault.kind == "verdict":
             return not case.up_since or case.up_since < reason.shown_at
         return case.is_latched(reason) or (reason.is_reported and case.is_known(reason, self.now))
@@ -216,8 +218,8 @@ class _Deciding:
 
     def _release(self, hold: Holding) -> None:
         case = self.case
+        case.released_at, case.returned_at = self.now, self.now if case.withdrawn else case.returned_at
         self._end(hold, "guardian", self._why_free())
-        case.returned_at = self.now
         case.reasons = [reason for reason in case.reasons if reason.is_reported]
 
     def _end(self, hold: Holding, by: Literal["guardian", "person"], why: str) -> None:
