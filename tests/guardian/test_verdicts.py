@@ -56,6 +56,11 @@ def test_an_undated_fault_is_from_before_the_hang_or_of_no_time(lost):
     assert since(changed(lost, timeline=[], ended_at=None)) is None
 
 
+def test_later_lines_do_not_make_an_undated_fault_recent(lost):
+    later = changed(lost, timeline=lost.job.timeline[2:], ended_at="2026-05-15T09:00:00")
+    assert FAULT < since(later, FAULT + timedelta(days=3)) < LATER
+
+
 @pytest.mark.parametrize(
     "verdict",
     [

@@ -57,14 +57,20 @@ def upheld(faults: Mapping[str, Fault], correction: Correction) -> dict[str, Fau
 
 
 def _time_of_fault(diagnosis: Assessment, near: datetime) -> datetime | None:
-    """That of the line which shows it. A slowdown, or a line with no stamp, gets the end of the job's work."""
+    """That of the line which shows it. With no stamp there, the latest that it can have been."""
+    if causes := _times_of(Role.CAUSE, diagnosis, near):
+        return causes[0]
     job = diagnosis.job
-    told = {finding.summary for finding in diagnosis.findings if finding.role is Role.CAUSE}
-    if moment := next((moment for moment in job.timeline if moment.what in told), None):
-        return instant(moment.time, job.utc_offset_s, near)
     if not (ended := job.ended_at and instant(job.ended_at, job.utc_offset_s, near)):
         return None
+    # A slowdown lasts. What broke did so before its first symptom, whatever was logged later.
+    symptoms = [] if diagnosis.verdict.cause is Cause.GPU_THROTTLED else _times_of(Role.SYMPTOM, diagnosis, near)
     try:
-        return ended - timedelta(seconds=job.times.hung_s or 0)
+        return min([ended - timedelta(seconds=job.times.hung_s or 0), *filter(None, symptoms)])
     except (OverflowError, ValueError):
         return None  # the wait is a number from a log
+
+
+def _times_of(role: Role, diagnosis: Assessment, near: datetime) -> list[datetime | None]:
+    job, told = diagnosis.job, {finding.summary for finding in diagnosis.findings if finding.role is role}
+    return [instant(moment.time, job.utc_offset_s, near) for moment in job.timeline if moment.what in told]
