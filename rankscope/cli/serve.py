@@ -43,10 +43,14 @@ def serve(
         bool, _collector("--kubernetes", help="Diagnose GPU jobs as they fail, and discover exporters.")
     ] = False,
     namespace: Annotated[str | None, _collector(help="Take failed jobs from this namespace only.")] = None,
+    exporter_namespace: Annotated[
+        list[str] | None,
+        _collector(metavar="NAMESPACE", help="Trust discovered exporters only there. Repeat it.", show_default="all"),
+    ] = None,
     prometheus: Annotated[str | None, _collector(metavar="URL", help="Add its GPU and node series to runs.")] = None,
     notify: Annotated[
         str | None,
-        _collector(metavar="URL", envvar="RANKSCOPE_NOTIFY", help="Post failed runs and holds to this webhook."),
+        _collector(metavar="URL", help="Post failed runs and holds to this webhook. Or set RANKSCOPE_NOTIFY."),
     ] = None,
     guard: Annotated[
         Scheduler | None, _guardian(help="Whose nodes to guard. The guardian role takes kubernetes if not told.")
@@ -71,8 +75,11 @@ def serve(
     With RANKSCOPE_TOKEN set, every request but the health checks must bring that token.
     """
     token = os.environ.get("RANKSCOPE_TOKEN", "").strip() or None  # not a flag, which `ps` would show
+    if notify is None and role in (None, Role.INGEST):  # so that one environment can serve every role
+        notify = os.environ.get("RANKSCOPE_NOTIFY", "").strip() or None
     try:
-        collecting = Collecting(exporters_by_node(dcgm or ()), interval, kubernetes, namespace, prometheus, notify)
+        exporters, trusted = exporters_by_node(dcgm or ()), tuple(exporter_namespace or ())
+        collecting = Collecting(exporters, interval, kubernetes, namespace, prometheus, notify, trusted)
         policy = Policy(enforce, release_after, recent, max_held, max_per_window, window)
         settings = Settings(
             role, host, port, data, nats_url, database_url, token, no_auth, playbooks, collecting, guard, policy

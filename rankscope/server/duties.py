@@ -58,7 +58,12 @@ def _collectors(wanted: Collecting, stores: Stores) -> Iterator[Duty]:
         from rankscope_ingest.live.kubernetes.collector import KubernetesCollector
 
         yield KubernetesCollector(
-            stores.log, wanted.namespace, scraper.set_discovered, scraper.files, wanted.interval_s
+            stores.log,
+            wanted.namespace,
+            wanted.exporter_namespaces,
+            scraper.set_discovered,
+            scraper.files,
+            wanted.interval_s,
         ).run
     if wanted.prometheus:
         from rankscope_ingest.live.prometheus.service import prometheus_consumer

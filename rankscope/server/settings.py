@@ -3,7 +3,7 @@
 import os
 import re
 from collections.abc import Iterable, Mapping
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 from enum import StrEnum
 from math import inf
 from pathlib import Path
@@ -12,6 +12,7 @@ from urllib.parse import urlsplit
 from rankscope_guardian.policy import Policy, Scheduler
 
 DEFAULT_PORT = 8000
+_NAMESPACE = re.compile(r"[a-z0-9]([a-z0-9-]{0,61}[a-z0-9])?")
 
 
 class CannotServe(Exception):
@@ -34,6 +35,7 @@ class Collecting:
     namespace: str | None = None
     prometheus: str | None = field(default=None, repr=False)
     notify: str | None = field(default=None, repr=False)
+    exporter_namespaces: tuple[str, ...] = ()
 
     def __post_init__(self) -> None:
         urls = [("--prometheus", self.prometheus), ("--notify", self.notify)]
@@ -42,8 +44,12 @@ class Collecting:
                 raise CannotServe(f"{flag} needs a URL that starts with http:// or https:// and names a host")
         if not 0 < self.interval_s < inf:
             raise CannotServe("--interval needs a number of seconds above 0")
-        if self.namespace and not self.kubernetes:
-            raise CannotServe("--namespace goes with --kubernetes")
+        namespaces = [] if self.namespace is None else [("--namespace", self.namespace)]
+        for flag, name in [*namespaces, *(("--exporter-namespace", name) for name in self.exporter_namespaces)]:
+            if not self.kubernetes:
+                raise CannotServe(f"{flag} goes with --kubernetes")
+            if not _NAMESPACE.fullmatch(name):
+                raise CannotServe(f"{flag} takes the name of one namespace, and {name!r} cannot be one")
 
 
 def _is_http(url: str) -> bool:
@@ -90,8 +96,7 @@ class Settings:
             raise CannotServe(f"the {self.role} role needs {missing}; `rankscope serve` with no role needs neither")
         if missing and any(urls.values()):
             raise CannotServe(f"set {missing} too, or neither URL to keep the data in a folder")
-        # The other roles pass over the webhook, so that one RANKSCOPE_NOTIFY can serve a whole deployment.
-        if replace(self.collecting, notify=None) != Collecting() and Role.INGEST not in self.roles:
+        if self.collecting != Collecting() and Role.INGEST not in self.roles:
             raise CannotServe(f"the collectors' flags are for `serve` and `serve ingest`, and not for {self.role}")
         if not all(0 <= s < inf for s in (self.policy.release_after_s, self.policy.recent_s, self.policy.window_s)):
             raise CannotServe("--release-after, --recent and --window each need a number of seconds")

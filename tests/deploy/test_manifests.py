@@ -16,11 +16,11 @@ from tests.shipped_rbac import NAMESPACE, apply_shipped_rbac, kubectl
 
 pytest_plugins = ["tests.kubernetes"]
 
-READ = "get list watch"
+WATCH = "list watch"
 RIGHTS = {
-    "rankscope-guardian": {"/nodes": f"{READ} patch"},
+    "rankscope-guardian": {"/nodes": f"get {WATCH} patch"},
     "rankscope-collector": {"/pods/log": "get"}
-    | dict.fromkeys(("/pods", "/events", "batch/jobs", "jobset.x-k8s.io/jobsets", "kubeflow.org/pytorchjobs"), READ),
+    | dict.fromkeys(("/pods", "/events", "batch/jobs", "jobset.x-k8s.io/jobsets", "kubeflow.org/pytorchjobs"), WATCH),
     "rankscope-probe": {"/nodes": "get patch"},
 }
 ACCOUNTS = {"collector": "rankscope-collector", "guardian": "rankscope-guardian", "prober": "rankscope-probe"}
@@ -174,10 +174,11 @@ def test_the_command_line_takes_every_containers_arguments(objects, secret, monk
         assert not started[-1].must_stay_local
         assert started[-1].listening_port == container["ports"][0]["containerPort"]
     assert sorted(one.role for one in started if not one.policy.enforce) == [
-        "advisor", "api", "diagnose", "guardian", "ingest", "ingest",
+        "advisor", "api", "diagnose", "guardian", "ingest", "ingest", "ingest",
     ]  # fmt: skip
     assert [bool(one.token) for one in started if one.role == "api"] == [True]
-    assert sum(one.collecting.kubernetes for one in started) == 1
+    collectors = [one.collecting for one in started if one.collecting.kubernetes]
+    assert sorted(bool(one.exporter_namespaces) for one in collectors) == [False, True]  # the base's, and to enforce
 
 
 def test_the_collector_would_find_the_labs_exporter():
@@ -185,11 +186,16 @@ def test_the_collector_would_find_the_labs_exporter():
     pod = daemons["spec"]["template"]
     assert pod["metadata"]["labels"]["app"] in exporters._NAMES
     running = {
-        "metadata": {"creationTimestamp": ""},
+        "metadata": {"creationTimestamp": "", "namespace": daemons["metadata"]["namespace"]},
         "spec": pod["spec"] | {"nodeName": "gpu1"},
         "status": {"podIP": "192.0.2.1"},
     }
-    assert exporters.exporter_in(running).url == "http://192.0.2.1:9400/metrics"
+    arguments = container_of("kubernetes/overlays/enforcing", "collector")["args"]
+    trusted = [one.partition("=")[2] for one in arguments if one.startswith("--exporter-namespace=")]
+    assert trusted and "default" not in trusted
+    assert exporters.urls_by_node([exporters.exporter_in(running)], trusted) == {
+        "gpu1": "http://192.0.2.1:9400/metrics"
+    }
 
 
 def test_the_guardian_enforces_in_one_overlay_only():

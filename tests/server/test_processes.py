@@ -99,8 +99,6 @@ def test_a_busy_port_is_named(tmp_path):
     ("arguments", "words"),
     [
         (["--host", "0.0.0.0"], "set RANKSCOPE_TOKEN, or give --no-auth"),
-        (["ingest"], "needs RANKSCOPE_NATS_URL (--nats-url) and RANKSCOPE_DATABASE_URL"),
-        (["--nats-url", "nats://127.0.0.1:1"], "set RANKSCOPE_DATABASE_URL"),
         (["--nats-url", "nats://127.0.0.1:1", "--database-url", "mysql://127.0.0.1:1"], "postgresql://"),
         (["--data", __file__], "cannot keep data in"),
     ],

@@ -12,19 +12,19 @@ metadata:
 rules:
   - apiGroups: [""]
     resources: [pods, events]
-    verbs: [get, list, watch]
+    verbs: [list, watch]
   - apiGroups: [""]
     resources: [pods/log]
     verbs: [get]
   - apiGroups: [batch]
     resources: [jobs]
-    verbs: [get, list, watch]
+    verbs: [list, watch]
   - apiGroups: [jobset.x-k8s.io]
     resources: [jobsets]
-    verbs: [get, list, watch]
+    verbs: [list, watch]
   - apiGroups: [kubeflow.org]
     resources: [pytorchjobs]
-    verbs: [get, list, watch]
+    verbs: [list, watch]
 ---
 apiVersion: rbac.authorization.k8s.io/v1
 kind: ClusterRoleBinding

@@ -2,7 +2,7 @@
 
 import asyncio
 import logging
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Collection, Mapping
 
 from rankscope_cluster.client import async_client
 from rankscope_eventlog.log import EventLog
@@ -20,11 +20,13 @@ class KubernetesCollector:
         self,
         log: EventLog,
         namespace: str | None,
+        exporter_namespaces: Collection[str],
         set_discovered: Callable[[Mapping[str, str]], None],
         files: GpuFiles,
-        scrape_interval_s: float = 0,
+        scrape_interval_s: float,
     ) -> None:
-        self._log, self._namespace, self._set_discovered = log, namespace, set_discovered
+        self._log, self._namespace = log, namespace
+        self._exporter_namespaces, self._set_discovered = exporter_namespaces, set_discovered
         self._files, self._scrape_interval_s = files, scrape_interval_s
         self._client = async_client()
 
@@ -41,6 +43,6 @@ class KubernetesCollector:
     async def _work(self) -> None:
         logger.info("watching for failed GPU jobs in %s", self._namespace or "all namespaces")
         async with asyncio.TaskGroup() as tasks:
-            tasks.create_task(discover(self._client, self._set_discovered))
+            tasks.create_task(discover(self._client, self._exporter_namespaces, self._set_discovered))
             view = View(self._client, self._namespace, tasks)
             await view.follow(Reporter(self._log, view, self._files, self._scrape_interval_s, tasks).start)

@@ -1,7 +1,11 @@
-"""Finds each node's DCGM exporter, in any namespace."""
+"""Finds each node's DCGM exporter.
+
+A pod's author chooses its labels, its node and even its owner. Only its namespace says who may have made it.
+"""
 
 import asyncio
-from collections.abc import Callable, Iterable, Mapping
+import logging
+from collections.abc import Callable, Collection, Iterable, Mapping
 from contextlib import aclosing
 from dataclasses import dataclass
 
@@ -15,6 +19,8 @@ _LABELS = ("app", "app.kubernetes.io/name")
 _NAMES = ("nvidia-dcgm-exporter", "dcgm-exporter")
 _PORT_NAME, _USUAL_PORT = "metrics", 9400
 
+logger = logging.getLogger(__name__)
+
 
 @dataclass(frozen=True, order=True)
 class Exporter:
@@ -25,6 +31,7 @@ class Exporter:
     created: str
     node: str
     url: str
+    namespace: str
 
 
 def exporter_in(pod: Object) -> Exporter | None:
@@ -34,18 +41,23 @@ def exporter_in(pod: Object) -> Exporter | None:
         return None
     host = f"[{address}]" if ":" in address else address
     url = f"http://{host}:{_port(pod)}/metrics"
-    is_stray = not owner_of(pod, "DaemonSet")
-    return Exporter(is_stray, "deletionTimestamp" in metadata, metadata["creationTimestamp"], node, url)
+    is_stray, is_leaving = not owner_of(pod, "DaemonSet"), "deletionTimestamp" in metadata
+    return Exporter(is_stray, is_leaving, metadata["creationTimestamp"], node, url, metadata["namespace"])
 
 
-def urls_by_node(exporters: Iterable[Exporter | None]) -> dict[str, str]:
-    return {exporter.node: exporter.url for exporter in sorted(filter(None, exporters), reverse=True)}
+def urls_by_node(exporters: Iterable[Exporter], trusted: Collection[str]) -> dict[str, str]:
+    """Where no namespace is named as trusted, all are."""
+    chosen = (exporter for exporter in exporters if not trusted or exporter.namespace in trusted)
+    return {exporter.node: exporter.url for exporter in sorted(chosen, reverse=True)}
 
 
-async def discover(client: AsyncClient, set_discovered: Callable[[Mapping[str, str]], None]) -> None:
+async def discover(
+    client: AsyncClient, trusted: Collection[str], set_discovered: Callable[[Mapping[str, str]], None]
+) -> None:
     """Never ends. While the API server is away, the exporters last seen stay."""
     found: dict[str, dict[str, Exporter | None]] = {label: {} for label in _LABELS}
     told: dict[str, str] = {}
+    announced: set[str] = set()
 
     async def follow(label: str) -> None:
         nonlocal told
@@ -58,12 +70,26 @@ async def discover(client: AsyncClient, set_discovered: Callable[[Mapping[str, s
                         found[label].pop(uid_of(pod), None)
                     case Changed(pod):
                         found[label][uid_of(pod)] = exporter_in(pod)
-                if (urls := urls_by_node(one for its in found.values() for one in its.values())) != told:
+                exporters = [one for its in found.values() for one in its.values() if one]
+                for namespace in sorted({one.namespace for one in exporters} - announced):
+                    announced.add(namespace)
+                    _announce(namespace, trusted)
+                if (urls := urls_by_node(exporters, trusted)) != told:
                     set_discovered(told := urls)
 
     async with asyncio.TaskGroup() as tasks:
         for label in _LABELS:  # a selector cannot say "or"
             tasks.create_task(follow(label))
+
+
+def _announce(namespace: str, trusted: Collection[str]) -> None:
+    found = f"found DCGM exporters in the namespace {namespace}"
+    if not trusted:
+        logger.warning("%s. Without --exporter-namespace, whoever can make a pod can report a node's faults", found)
+    elif namespace not in trusted:
+        logger.warning("%s, and passed them over: no --exporter-namespace names it", found)
+    else:
+        logger.info("%s", found)
 
 
 def _port(pod: Object) -> int:
