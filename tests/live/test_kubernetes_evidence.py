@@ -12,6 +12,7 @@ from rankscope_ingest.live.kubernetes.attempts import last_attempt
 from rankscope_ingest.live.kubernetes.exporters import exporter_in, urls_by_node
 from rankscope_ingest.live.kubernetes.logs import NoLog, _joined
 from rankscope_ingest.live.kubernetes.memory import Memory
+from rankscope_ingest.live.kubernetes.view import View
 from tests.live.kubernetes_jobs import ago, ended, status, template
 
 
@@ -191,6 +192,16 @@ def test_a_start_and_an_end_that_overlap_are_joined_without_a_gap():
     assert b"left out" in _joined(b"1 a\n", b"3 c\n4 d\n")
 
 
+def test_an_orphan_is_followed_to_its_end_and_then_forgotten():
+    view, found = View(None, None, None), pod_object("left", status("Succeeded", ended(0)))
+    view._note_pod(found, False)
+    del found["metadata"]["ownerReferences"]
+    assert view._is_ours(pods.is_of_gpu_job, found) and not pods.is_of_gpu_job(found)
+    view._note_pod(found, True)
+    view.memory.sweep(time.time() + 2 * memory.KEPT_S)
+    assert not view.memory.pods
+
+
 def exporter(node, address, ports=(), owner="DaemonSet", age_s=100, phase="Running"):
     found = pod_object("exporter", {"phase": phase, "podIP": address}, age_s, owner=(owner, "dcgm"), node=node)
     found["spec"]["containers"][0]["ports"] = [{"name": name, "containerPort": port} for name, port in ports]
@@ -207,7 +218,7 @@ def test_each_node_gets_one_exporters_url():
         exporter("starting", None, phase="Pending"),
         exporter("evicted", "127.0.0.6", phase="Failed"),
     ]
-    assert urls_by_node(found) == {
+    assert urls_by_node(filter(None, found), ()) == {
         "six": "http://[::1]:9400/metrics",
         "named": "http://127.0.0.2:9401/metrics",
         "two": "http://127.0.0.4:9400/metrics",

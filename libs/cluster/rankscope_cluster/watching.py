@@ -69,7 +69,7 @@ async def watch(
     """Never ends and never raises. After a Lost comes another Lost, with a new reason, or a Listed.
 
     No namespace means all of them. The selectors are lightkube's. `keep` is for what no selector can say: it sifts each
-    page as it comes, so that a large cluster is never in memory at once. It must judge by what never changes.
+    page as it comes, so that a large cluster is never in memory at once. What it kept once, it must keep to the end.
     """
     scope = (namespace or ALL_NS) if issubclass(resource, NamespacedResource) else None
     source = _Source(client, resource, scope, dict(labels or {}), dict(fields or {}), keep)

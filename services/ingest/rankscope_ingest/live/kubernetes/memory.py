@@ -77,8 +77,10 @@ class Memory:
         return [child for child in self.jobs.values() if child.jobset_uid == job.uid] if job.kind == "JobSet" else []
 
     def pods_of(self, job: SeenJob) -> list[SeenPod]:
-        owners = (job, *self.children_of(job))
-        return [self.pods[uid] for owner in owners for uid in sorted(self._pods_by_owner.get(owner.uid, ()))]
+        owned = (pod for owner in (job, *self.children_of(job)) for pod in self._pods_under(owner.uid))
+        created_s = seconds_of(job.metadata.get("creationTimestamp")) or 0
+        named = self._pods_under(job.name) if job.kind == "Job" else []
+        return [*owned, *(pod for pod in named if pod.created_at_s >= created_s)]  # a name is used again
 
     def events_about(self, uids: Iterable[str]) -> Iterator[Object]:
         return (seen.event for uid in uids for seen in self._events.get(uid, {}).values())
@@ -98,6 +100,9 @@ class Memory:
         for subject, its in list(self._events.items()):
             if not self._is_wanted(subject, max(seen.at_s for seen in its.values()), now_s):
                 self._forget_events(subject)
+
+    def _pods_under(self, owner_uid: str) -> list[SeenPod]:
+        return [self.pods[uid] for uid in sorted(self._pods_by_owner.get(owner_uid, ()))]
 
     def _is_wanted(self, subject: str, at_s: float, now_s: float) -> bool:
         if subject.startswith("Node/"):

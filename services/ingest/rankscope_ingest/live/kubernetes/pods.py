@@ -133,7 +133,7 @@ class SeenPod:
 
 def is_of_gpu_job(pod: Object) -> bool:
     """A master or a coordinator may ask for no GPU itself."""
-    if not (owner := owner_of(pod, *_OWNERS)):
+    if not (owner := _owner(pod)):
         return False
     return owner["kind"] == "PyTorchJob" or _JOBSET_LABEL in labels_of(pod) or asks_for_gpus(pod["spec"])
 
@@ -143,7 +143,7 @@ def seen_pod(pod: Object) -> SeenPod:
     deadline_s = seconds_of(metadata.get("deletionTimestamp"))
     return SeenPod(
         metadata=identity(pod),
-        owner=only(owner_of(pod, *_OWNERS) or {}, "kind", "name", "uid"),
+        owner=only(_owner(pod) or {}, "kind", "name", "uid"),
         index=metadata.get("annotations", {}).get(_INDEX_ANNOTATION),
         node=spec.get("nodeName"),
         gpus={container["name"]: gpu_limits(container) for container in spec["containers"]},
@@ -151,6 +151,20 @@ def seen_pod(pod: Object) -> SeenPod:
         status=_status(pod.get("status", {})),
         deletion_asked_at_s=deadline_s and deadline_s - metadata.get("deletionGracePeriodSeconds", 0),
     )
+
+
+def _owner(pod: Object) -> Object | None:
+    """One that nothing owns goes by a Job's labels. Where those give no uid, `NAMESPACE/NAME` stands for it."""
+    if pod["metadata"].get("ownerReferences"):
+        return owner_of(pod, *_OWNERS)
+    labels = {key.removeprefix("batch.kubernetes.io/"): value for key, value in labels_of(pod).items()}
+    if not (name := labels.get("job-name")):
+        return None
+    return {
+        "kind": "Job",
+        "name": name,
+        "uid": labels.get("controller-uid") or f"{pod['metadata']['namespace']}/{name}",
+    }
 
 
 def _status(status: Object) -> Object:

@@ -40,9 +40,10 @@ class View:
 
     async def follow(self, on_failure: OnFailure) -> None:
         """Never ends."""
-        self._start("Pod", PODS, pods.is_of_gpu_job, self._note_pod, self._namespace)
+        self._start("Pod", PODS, partial(self._is_ours, pods.is_of_gpu_job), self._note_pod, self._namespace)
         for kind, resource in JOB_KINDS.items():
-            self._start(kind, resource, jobs.is_of_gpu_job, partial(self._note_job, kind, on_failure), self._namespace)
+            keep = partial(self._is_ours, jobs.is_of_gpu_job)
+            self._start(kind, resource, keep, partial(self._note_job, kind, on_failure), self._namespace)
         for kind in ("Pod", "Job"):
             await self._heard_of[kind].wait()  # they decide which of the listed events are kept
         # A node's events are in the namespace `default`.
@@ -83,10 +84,15 @@ class View:
                 self._stale[kind] = why
         self._heard_of[kind].set()
 
+    def _is_ours(self, is_of_gpu_job: Callable[[Object], bool], found: Object) -> bool:
+        """An object outlives its owner as an orphan, and would be remembered for ever if its own end went unseen."""
+        return uid_of(found) in self.memory.pods or uid_of(found) in self.memory.jobs or is_of_gpu_job(found)
+
     def _note_pod(self, found: Object, deleted: bool) -> None:
         pod = pods.seen_pod(found)
         pod.gone_at_s = time.time() if deleted else None
-        before = self.memory.pods.get(pod.uid)
+        if before := self.memory.pods.get(pod.uid):
+            pod.owner = before.owner
         self.memory.note_pod(pod)
         self.keeper.notice(self.memory.top_owner(pod), pod, before)
 
