@@ -28,7 +28,8 @@ def gpu_stopped_answering(job: Job) -> Iterator[Suspect]:
     Its rank cannot finish a collective, so every other rank times out later.
 
     Not this when the report is older than the job's last step, or comes from a host that the job did not use.
-    Nor when only the fan reads `ERR!`, or only DCGM's last Xid says so: that gauge outlasts the recovery.
+    Nor when only the fan reads `ERR!`, or only DCGM's last Xid says so and no two dated scrapes show it come: that
+    gauge outlasts the recovery.
     """
     reports = xids(job, Cause.GPU_LOST) + events(job, Sign.GPU_GONE)
     yield from node_faults(job, reports, "{gpu} stopped answering{when}{xid}")

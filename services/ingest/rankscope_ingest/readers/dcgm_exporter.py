@@ -8,7 +8,7 @@ from dataclasses import dataclass, field
 from rankscope_ingest.line import Block
 from rankscope_ingest.pci import pci_address
 from rankscope_ingest.reader import Reader
-from rankscope_ingest.readers import prometheus
+from rankscope_ingest.readers import prometheus, xid_gauge
 from rankscope_ingest.readers.scrapes import Scrapes
 from rankscope_ingest.series import CLOCK_EVENT_BITS, ClockEvents, GpuGauges, Running, Sample, SeriesAccumulator
 from rankscope_schemas.facts import AnyFact
@@ -48,7 +48,7 @@ METRICS = {
 _NAMING = frozenset(
     f"DCGM_FI_{name}"
     for names in (
-        ("DEV_FB_USED", "DEV_FB_USED_BYTES", "DEV_XID_ERRORS", "DEV_XID_ERROR"),
+        ("DEV_FB_USED", "DEV_FB_USED_BYTES"),
         ("DEV_THERMAL_VIOLATION", "DEV_GPU_THERMAL_THROTTLE_SECONDS_TOTAL"),
         ("PROF_SM_ACTIVE", "PROF_SM_UTIL_RATIO", "PROF_PIPE_TENSOR_ACTIVE", "PROF_TENSOR_UTIL_RATIO"),
         ("PROF_PCIE_TX_BYTES", "PROF_PCIE_RX_BYTES", "PROF_NVLINK_TX_BYTES"),
@@ -58,7 +58,7 @@ _NAMING = frozenset(
 # Off on nearly every GPU of a fleet. The power cap's series is always there to show that the mask was read.
 _RARE_REASONS = CLOCK_EVENT_BITS.keys() - {Gauge.SW_POWER_CAP}
 _ANY_METRIC = r"DCGM_FI_\w{1,100}\{"
-_WANTED = f"(?:{'|'.join([*METRICS, *sorted(_NAMING)])})\\{{"
+_WANTED = f"(?:{'|'.join([*METRICS, *xid_gauge.NAMES, *sorted(_NAMING)])})\\{{"
 _INDEX = re.compile(r"\d{1,4}")
 _LOWEST_BLANK = float(0x7FFFFFF0)  # two floats compare faster than a float and an int
 
@@ -85,6 +85,7 @@ class DcgmExporter(Reader):
         self._scrapes = Scrapes(_WANTED, _Source, _ANY_METRIC, _NAMING)
         self._series = SeriesAccumulator()
         self._gpus: dict[tuple[Origin, int | None, str | None], GpuId] = {}
+        self._xids: dict[GpuGauges, xid_gauge.XidGauge] = {}
         self._holders: set[tuple[GpuGauges, str | None]] = set()
 
     def read_block(self, block: Block) -> Iterator[AnyFact]:
@@ -97,6 +98,8 @@ class DcgmExporter(Reader):
                     yield from self._learn(source, sample)
                 if source.gauges and name in METRICS and is_reading(sample.value):
                     _add(source, source.gauges, name, sample)
+                elif source.gauges and name in xid_gauge.NAMES and is_reading(sample.value):
+                    yield from self._xids[source.gauges].add(sample)
 
     def finish(self) -> Iterable[AnyFact]:
         return self._series.facts(unless_zero=_RARE_REASONS)
@@ -113,6 +116,7 @@ class DcgmExporter(Reader):
             (origin, index, uuid), GpuId(index, pci_address(labels.get("pci_bus_id", "")), uuid)
         )
         gauges = source.gauges = self._series.of(origin, gpu)
+        self._xids.setdefault(gauges, xid_gauge.XidGauge(origin, gpu, sample.time))
         source.part = labels.get("gpu_i_id"), labels.get("nvlink")
         pod = pod_in(labels)
         if (gauges, pod) not in self._holders:
