@@ -4,6 +4,7 @@ from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import replace
 from itertools import groupby, islice
 
+from rankscope_catalog.blamed import HOST_FAULTS
 from rankscope_diagnose import blame, doubt, overview, slowdowns
 from rankscope_diagnose.assumed_hours import checked, doubted
 from rankscope_diagnose.health import assess_health, judge_targets
@@ -13,6 +14,7 @@ from rankscope_diagnose.model.speed.runs import of_earlier_runs
 from rankscope_diagnose.ranking import find_cause, role_of
 from rankscope_diagnose.rule import Charge, Suspect, Weight
 from rankscope_diagnose.rules import RULES
+from rankscope_diagnose.sources.node_logs import at_most_medium
 from rankscope_diagnose.symptoms import Symptom, symptoms
 from rankscope_report.words import listing, sentence
 from rankscope_schemas.causes import Cause
@@ -31,7 +33,7 @@ from rankscope_schemas.report import (
 )
 
 # Raise this when a change to the model, the rules or the ranking can change a verdict.
-RULES_VERSION = "3"
+RULES_VERSION = "4"
 
 _MOST_EVIDENCE = 5
 _MOST_FINDINGS = 25  # in each role: more than anyone reads, and an event stays small
@@ -98,6 +100,8 @@ def _verdict(job: Job, cause: Charge, charges: Sequence[Charge], followed: Seque
     for other in charges:
         if other is not cause and other.rule.cause is cause.rule.cause and not other.suspect.dismissed:
             suspect = _corroborated(suspect, other.suspect)
+    if cause.rule.cause in HOST_FAULTS:
+        suspect = _held_against_pods(job, suspect)
     summary, evidence = _told(suspect, suspect.caveat), list(suspect.evidence)[: _MOST_EVIDENCE - 1]
     evidence += [effect.suspect.evidence[0] for effect in charges if slowdowns.explains(cause, effect)][:1]
     if followed and followed[0].name != "stopped_by_launcher" and suspect.weight is not Weight.SLOWDOWN:
@@ -110,6 +114,15 @@ def _verdict(job: Job, cause: Charge, charges: Sequence[Charge], followed: Seque
         culprits=blame.bounded(job, suspect.culprits),
         evidence=_quote(job, evidence),
     )
+
+
+def _held_against_pods(job: Job, suspect: Suspect) -> Suspect:
+    """A pod can call its host by any name, and a launcher's prints the lines of other hosts."""
+    for culprit in suspect.culprits:
+        node = culprit.pod and job.hosts.node_of_pod(culprit.pod)
+        if node and culprit.host and node != culprit.host:
+            return at_most_medium(replace(suspect, caveat=f"{suspect.caveat}, though its pod ran on {node}"))
+    return suspect
 
 
 def _told(suspect: Suspect, caveat: str) -> str:

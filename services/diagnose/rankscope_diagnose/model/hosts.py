@@ -84,6 +84,9 @@ class Hosts:
         name = self._pods.get(_key(name)) or self._nodes.get(_key(name)) or name
         return self._names.get(_key(name), name)
 
+    def node_of_pod(self, pod: str) -> str | None:
+        return self.canonical(pod) if self._pods.get(_key(pod)) else None
+
     def by_address(self, peer: str) -> str | None:
         """The host that a peer's address or name stands for."""
         if _ADDRESS.fullmatch(peer):
