@@ -3,8 +3,10 @@
 import secrets
 import time
 from datetime import UTC, datetime
+from urllib.parse import urlsplit
 
 from rankscope_ingest.live.kubernetes.submitting import run_id_of
+from rankscope_simulator.exporter import SimulatedExporter
 from tests import lines
 from tests.kubelet import MERGE
 from tests.servers import eventually
@@ -107,6 +109,16 @@ class Namespace:
         event = {"metadata": {"generateName": f"{name}."}, "type": kind, "reason": reason, "message": message}
         event |= {"involvedObject": involved | ({} if is_node else {"namespace": self.name}), "lastTimestamp": ago(0)}
         self.cluster.create("/api/v1/namespaces/default/events" if is_node else self.path("Event"), event)
+
+    def exporter(self, stack, node):
+        """A pod that leads to a stand-in on loopback. Both last as long as the stack."""
+        exporter = stack.enter_context(SimulatedExporter(node, 4, simulated=False))
+        port = {"name": "metrics", "containerPort": urlsplit(exporter.url).port}
+        spec = {"nodeName": node, "containers": [{"name": "exporter", "image": "dcgm:1", "ports": [port]}]}
+        pod = self.add("Pod", f"exporter-{node}", spec, labels={"app": "nvidia-dcgm-exporter"})
+        self.set_status(pod, {"phase": "Running", "podIP": "127.0.0.1", "podIPs": [{"ip": "127.0.0.1"}]})
+        stack.callback(self.delete, pod)
+        return exporter
 
     def failed_job(self, name, kubelet, node, ago_s=0):
         """Of one pod, whose rank 2 runs out of memory."""

@@ -9,8 +9,7 @@ from types import SimpleNamespace
 
 import pytest
 
-from rankscope_simulator.exporter import SimulatedExporter
-from tests import lines
+from tests import lines, webhook
 from tests.kubelet import Kubelet
 from tests.live.kubernetes_jobs import (
     BAD_MEMORY,
@@ -42,33 +41,28 @@ def live(cluster, tmp_path_factory):
     folder, space = tmp_path_factory.mktemp("live"), Namespace(cluster)
     with ExitStack() as stack:
         kubelet = stack.enter_context(Kubelet(cluster))
-        nodes = [kubelet.add_node(f"gpu-{secrets.token_hex(3)}-{number}") for number in range(4)]
+        nodes = [kubelet.add_node(f"gpu-{secrets.token_hex(3)}-{number}") for number in range(5)]
         for kind in ("JobSet", "PyTorchJob"):
             install_crd(cluster, kind)
         live = SimpleNamespace(cluster=cluster, space=space, kubelet=kubelet, nodes=nodes, folder=folder, stack=stack)
         live.jobs = {"old": space.failed_job("old", kubelet, nodes[0], ago_s=7200)}
         live.jobs["meanwhile"] = space.failed_job("meanwhile", kubelet, nodes[0], ago_s=600)
-        exporter = _add_exporter(live, nodes[1])
+        live.impostor, operator = space.exporter(stack, nodes[1]), Namespace(cluster)
+        exporter, live.breaking = operator.exporter(stack, nodes[1]), operator.exporter(stack, nodes[4])
+        live.running = (job := space.job("mute")), space.pod(job, "mute-jjjjj", nodes[4], status("Running"))
+        live.hook = stack.enter_context(webhook.Webhook((500, {}, "")))
         with pytest.MonkeyPatch.context() as patch:
             patch.setenv("KUBECONFIG", str(shipped_kubeconfig(cluster, "rankscope-collector")))
             options = ("--kubernetes", "--namespace", space.name, "--interval", 1, "--data", folder / "data")
+            options += ("--exporter-namespace", operator.name, "--notify", live.hook.url)
             live.server = stack.enter_context(Rankscope(folder, *options))
         live.api = stack.enter_context(Api(live.server.ready().url))
-        live.server.wait_for(lambda: exporter.scrapes > 1)
+        live.server.wait_for(lambda: min(exporter.scrapes, live.breaking.scrapes) > 1)
         diagnosed(live.api, live.jobs["meanwhile"])  # so every watch is under way
-        for stage in (_no_failures, _stalled, _indexed, _cleaned_up, _jobset, _pytorch, _lost_node, _long):
+        stages = (_no_failures, _stalled, _indexed, _cleaned_up, _jobset, _pytorch, _lost_node, _long, _unowned, _bare)
+        for stage in (*stages, _misnamed, _gpu_fell_off):
             live.jobs[stage.__name__[1:]] = stage(live, space, nodes, kubelet.logs)
         yield live
-
-
-def _add_exporter(live, node):
-    exporter, operator = live.stack.enter_context(SimulatedExporter(node, 4, simulated=False)), Namespace(live.cluster)
-    port = {"name": "metrics", "containerPort": int(exporter.url.split(":")[2].removesuffix("/metrics"))}
-    spec = {"nodeName": node, "containers": [{"name": "exporter", "image": "dcgm:1", "ports": [port]}]}
-    pod = operator.add("Pod", "exporter", spec, labels={"app": "nvidia-dcgm-exporter"})
-    operator.set_status(pod, {"phase": "Running", "podIP": "127.0.0.1", "podIPs": [{"ip": "127.0.0.1"}]})
-    live.stack.callback(operator.delete, pod)
-    return exporter
 
 
 def _no_failures(live, space, nodes, logs):
@@ -156,6 +150,33 @@ def _long(live, space, nodes, logs):
     return space.end(job)
 
 
+def _unowned(live, space, nodes, logs):
+    job = space.job("by-hand")
+    logs["by-hand-iiiii"] = log_of("by-hand-iiiii", "0-3", *lines.raises("2", OUT_OF_MEMORY))
+    space.pod(None, "by-hand-iiiii", nodes[2], status("Failed", ended(1)), labels={"job-name": "by-hand"})
+    return space.end(job)
+
+
+def _bare(live, space, nodes, logs):
+    return space.end(space.job("bare"))
+
+
+def _misnamed(live, space, nodes, logs):
+    job = space.job("alias")
+    logs["alias-kkkkk"] = log_of(nodes[0], "0-3", *lines.raises("2", BAD_MEMORY))
+    space.pod(job, "alias-kkkkk", nodes[2], status("Failed", ended(1)))
+    return space.end(job)
+
+
+def _gpu_fell_off(live, space, nodes, logs):
+    job, pod = live.running
+    live.breaking.set(2, "xid79")
+    live.server.wait_for(lambda: f"node {nodes[4]} is degraded" in live.server.output)
+    logs["mute-jjjjj"] = log_of("mute-jjjjj", "0-3", *lines.raises("2", "RuntimeError: CUDA error: unknown error"))
+    space.set_status(pod, status("Failed", ended(1)))
+    return space.end(job)
+
+
 def _files(live, name):
     diagnosed(live.api, live.jobs[name])
     key = live.api.events_of(run_id(live.jobs[name]))[0]["data"]["pack"]["key"]
@@ -177,6 +198,37 @@ def test_a_failed_job_becomes_a_run_that_names_the_pod_and_its_node(live):
 def test_the_run_has_the_gpu_data_of_an_exporter_from_another_namespace(live):
     inputs = diagnosed(live.api, live.jobs["indexed"])["inputs"]
     assert [one["file"].split("/")[0] for one in inputs if "dcgm-exporter" in one["formats"]] == [live.nodes[1]]
+
+
+def test_an_exporter_in_a_namespace_that_is_not_trusted_is_never_asked(live):
+    assert live.impostor.scrapes == 0
+    assert live.server.output.count(f"exporters in the namespace {live.space.name}, and passed them over") == 1
+
+
+def test_its_nodes_gpu_data_decides_a_verdict_which_is_then_posted(live):
+    run = diagnosed(live.api, live.jobs["gpu_fell_off"])
+    verdict = run["verdict"]
+    assert (verdict["cause"], verdict["evidence"][0]["file"]) == ("gpu_lost", f"{live.nodes[4]}/dcgm.prom")
+    assert [(one["host"], one["gpu"]) for one in verdict["culprits"]] == [(live.nodes[4], 2)]
+    post = eventually(lambda: live.hook.posts_with(run_id=run["id"]))[0]
+    assert post["verdict"] == verdict and post["text"].startswith(f"Run {run['name']} ({run['id']}) failed: ")
+    assert "webhook again" in live.server.output and webhook.SECRET not in live.server.output
+
+
+def test_a_pod_that_nothing_owns_goes_by_its_label(live):
+    assert blame(diagnosed(live.api, live.jobs["unowned"])) == ("gpu_out_of_memory", [("by-hand-iiiii", live.nodes[2])])
+
+
+def test_a_log_that_names_another_node_than_its_pods_is_not_enough_to_hold_one(live):
+    verdict = diagnosed(live.api, live.jobs["misnamed"])["verdict"]
+    assert (verdict["cause"], verdict["confidence"]) == ("gpu_memory_error", "medium")
+    assert f"its pod ran on {live.nodes[2]}" in verdict["summary"]
+    assert diagnosed(live.api, live.jobs["indexed"])["verdict"]["confidence"] == "high"
+
+
+def test_a_job_with_no_pod_says_so(live):
+    run = diagnosed(live.api, live.jobs["bare"])
+    assert (blame(run), run["labels"]["missing"]) == (("worker_failure", []), "pods: none was seen")
 
 
 def test_no_secret_is_stored(live):
@@ -225,4 +277,4 @@ def test_only_recent_failures_of_gpu_jobs_make_runs_and_a_stalled_one_holds_up_n
     assert sorted(live.api.listed()) == sorted(map(run_id, failed.values()))
     assert live.api.listed()[0] == run_id(failed["stalled"])
     assert "PyTorchJob" in next(line for line in live.server.output.splitlines() if "/odd is passed over" in line)
-    assert "403" not in live.server.output and "Traceback" not in live.server.output
+    assert "lacks the right" not in live.server.output and "Traceback" not in live.server.output

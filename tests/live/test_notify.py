@@ -1,8 +1,6 @@
 import asyncio
 import json
-import threading
 from datetime import UTC, datetime, timedelta
-from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
 import pytest
 
@@ -15,13 +13,12 @@ from rankscope_schemas.events import DiagnosisCompleted, NodeHeld, RunDeleted, R
 from rankscope_schemas.nodes import Fault
 from rankscope_schemas.report import Culprit, Evidence, Health, JobSummary, Metrics, Verdict
 from rankscope_store.tables.advisor import notifications
-from tests.server.calls import JOB, Api
 from tests.server.conftest import anyio_backend, database, log, new_backend  # noqa: F401
-from tests.servers import Rankscope, eventually, free_port
+from tests.servers import eventually, free_port
+from tests.webhook import SECRET, Webhook
 
 # ruff: noqa: F811
 pytestmark = pytest.mark.anyio
-SECRET = "T0/B0/s3cr3t"
 on_both_backends = pytest.mark.parametrize("urls", ["embedded", "cluster"], indirect=True)
 
 
@@ -34,26 +31,8 @@ def urls(request):
 
 @pytest.fixture
 def hook():
-    """Keeps what is posted. It gives its `answers` first, and then 200."""
-
-    class Handler(BaseHTTPRequestHandler):
-        def do_POST(self):
-            server.posts.append(json.loads(self.rfile.read(int(self.headers["Content-Length"]))))
-            status, headers, body = server.answers.pop(0) if server.answers else (200, {}, "ok")
-            self.send_response(status)
-            for name, value in headers.items():
-                self.send_header(name, value)
-            self.end_headers()
-            self.wfile.write(body.encode())
-
-        def log_message(self, *_):
-            pass
-
-    with ThreadingHTTPServer(("127.0.0.1", 0), Handler) as server:
-        server.posts, server.answers, server.url = [], [], f"http://127.0.0.1:{server.server_port}/{SECRET}"
-        threading.Thread(target=server.serve_forever, args=[0.01]).start()
+    with Webhook() as server:
         yield server
-        server.shutdown()
 
 
 def diagnosis(revision=1, cause=Cause.GPU_LOST, gpu=1, failed=True, run_id="run", text="Xid 79", confidence="high"):
@@ -183,11 +162,8 @@ async def test_the_backlog_is_passed_over_but_not_what_came_during_a_stop(log, d
     assert [post["run_id"] for post in hook.posts] == ["first", "missed"]
 
 
-def test_a_server_posts_a_failed_run(tmp_path, hook):
-    hook.answers.append((500, {}, ""))
-    with Rankscope(tmp_path, "--notify", hook.url) as server, Api(server.ready().url) as api:
-        run = api.diagnosed(JOB, name="gpt")
-        server.wait_for(lambda: "was posted" in server.output)
-    assert hook.posts[1]["verdict"] == run["verdict"]
-    assert hook.posts[1]["text"].startswith(f"Run gpt ({run['id']}) failed: ")
-    assert SECRET not in server.output
+def test_a_job_that_has_not_failed_is_not_said_to_have():
+    text = verdict_message("id", diagnosis(failed=False), RunSubmitted(run_id="run")).body["text"]
+    assert text.startswith("Run run shows a fault: ")
+    text = verdict_message("id", diagnosis(failed=False), RunSubmitted(run_id="run", source="live")).body["text"]
+    assert text.startswith("Run run failed: ")

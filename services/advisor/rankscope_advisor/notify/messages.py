@@ -44,8 +44,10 @@ def verdict_message(event_id: str, diagnosis: DiagnosisCompleted, run: RunSubmit
     simulated = job.simulated or run.source == "simulation"
     name = f"{run.name} ({run.run_id})" if run.name else run.run_id
     culprits = describe_culprits(verdict.culprits)
+    has_failed = job.failed or run.source == "live"  # the collector takes no other job
+    state = "is slow" if job.slow else "failed" if has_failed else "shows a fault"
     lines = [
-        f"{_mark(simulated)}Run {name} {'is slow' if job.slow else 'failed'}: {CAUSES[verdict.cause].title}"
+        f"{_mark(simulated)}Run {name} {state}: {CAUSES[verdict.cause].title}"
         f" ({verdict.cause.value}, {verdict.confidence.value} confidence)",
         verdict.summary,
         f"Culprit: {culprits}" if culprits else "",
