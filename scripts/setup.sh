@@ -108,3 +108,9 @@ install_kubernetes() {
   micromamba create --yes --quiet --prefix "$PWD/.venv/kubernetes" --override-channels --channel conda-forge \
     kubernetes-server=1.34 kubernetes-client=1.34 etcd >&2 || say "Could not install it. The tests that need it will be skipped, or fail if CI is set."
 }
+
+# The tests of the pages drive it.
+install_browser() {
+  if [ -n "${RANKSCOPE_CHROMIUM:-}" ] || command -v chromium >/dev/null || command -v google-chrome >/dev/null; then return; fi
+  apt_install chromium fonts-dejavu-core || say "Could not install Chromium. The tests that need it will be skipped, or fail if CI is set."
+}

@@ -11,8 +11,9 @@ from rankscope_catalog.blamed import HOST_FAULTS
 from rankscope_catalog.involvement import involvement_of
 from rankscope_catalog.recurrence import earlier_failures, failures, recent_failures
 from rankscope_schemas.causes import Cause
+from rankscope_schemas.diagnosis import Diagnosis
 from rankscope_schemas.node_history import Blame
-from rankscope_schemas.report import Correction, Culprit, Device, Diagnosis, EarlierFailure, Placement
+from rankscope_schemas.report import Correction, Culprit, Device, EarlierFailure, Placement
 from tests.advisor.advising import WHOLE, check_commands, check_filled, diagnosis
 
 NOW = datetime(2026, 5, 12, tzinfo=UTC)

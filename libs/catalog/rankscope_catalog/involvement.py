@@ -11,9 +11,10 @@ from rankscope_catalog.blamed import HOST_FAULTS, bad_hosts
 from rankscope_catalog.names import host_names, is_host_name, machine_of, names
 from rankscope_catalog.recurrence import pci_slot
 from rankscope_schemas.causes import Cause
+from rankscope_schemas.diagnosis import Diagnosis
 from rankscope_schemas.moments import instant
 from rankscope_schemas.node_history import Blame
-from rankscope_schemas.report import Assessment, Correction, Culprit, Device, Diagnosis, Model
+from rankscope_schemas.report import Assessment, Correction, Culprit, Device, Model
 
 # The evidence seldom shows that a slow or dead worker's host is at fault. An operator who names the host knows it.
 _OPERATORS_FAULTS = HOST_FAULTS | {Cause.WORKER_FAILURE, Cause.STRAGGLER, None}

@@ -12,10 +12,11 @@ from typing import Annotated, Any, ClassVar, Literal
 from pydantic import AwareDatetime, ConfigDict, Field
 
 from rankscope_schemas.causes import Cause
+from rankscope_schemas.diagnosis import Diagnosis
 from rankscope_schemas.facts import AnyFact
 from rankscope_schemas.history import Group
 from rankscope_schemas.nodes import Fault, Gpu, Scheduler, node_key
-from rankscope_schemas.report import Advice, Correction, Culprit, Diagnosis, Input, Model
+from rankscope_schemas.report import Advice, Correction, Culprit, Input, Model
 from rankscope_schemas.simulation import Simulation
 
 SUBJECT_PREFIX = "rankscope"

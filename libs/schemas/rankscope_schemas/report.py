@@ -201,12 +201,6 @@ class Assessment(Model):
     job: JobSummary
 
 
-class Diagnosis(Assessment):
-    """The rank map grows with the job, so events carry it and reports leave it out."""
-
-    rank_map: list[Placement] = []
-
-
 class Experiment(Model):
     """A change that `launch --set` can make, and the success metric in a form that it can judge."""
 

@@ -4,6 +4,7 @@ from sqlalchemy import func, insert, select
 from sqlalchemy.ext.asyncio import AsyncConnection
 
 from rankscope_schemas.events import AdviceIssued, DiagnosisCompleted
+from rankscope_schemas.picture import Picture
 from rankscope_schemas.report import Advice, Assessment, Report
 from rankscope_store.tables.advisor import advice
 from rankscope_store.tables.diagnose import diagnoses, findings
@@ -21,7 +22,7 @@ async def add_diagnosis(connection: AsyncConnection, event_id: str, completed: D
     key = {"run_id": completed.run_id, "revision": completed.revision}
     assessment = completed.model_dump(mode="json", include=set(Assessment.model_fields))
     row = {"event_id": event_id, "rules_version": completed.rules_version, "assessment": assessment}
-    await connection.execute(insert(diagnoses), key | row)
+    await connection.execute(insert(diagnoses), key | row | {"picture": completed.picture.model_dump(mode="json")})
     # A key that findings gain is in `assessment` at once, and a column only after a migration.
     rows = [
         key | {"position": position} | {name: value for name, value in finding.items() if name in findings.c}
@@ -45,6 +46,11 @@ async def find_incident_report(connection: AsyncConnection, run_id: str, revisio
     stored = await connection.scalar(select(advice.c.advice).filter_by(run_id=run_id, revision=revision))
     document: str | None = stored.get("incident_report") if stored else None
     return document
+
+
+async def find_picture(connection: AsyncConnection, run_id: str, revision: int) -> Picture:
+    stored = await connection.scalar(select(diagnoses.c.picture).filter_by(run_id=run_id, revision=revision))
+    return Picture.model_validate(stored or {})
 
 
 async def find_report(connection: AsyncConnection, run_id: str, revision: int) -> Report | None:

@@ -3,34 +3,17 @@
 import re
 from collections.abc import Collection
 from datetime import UTC, datetime
-from typing import Literal
 
 from pydantic import Field, field_validator
 from sqlalchemy import delete, insert, literal, select, tuple_
 from sqlalchemy.ext.asyncio import AsyncConnection
 
 from rankscope_schemas.causes import Cause
-from rankscope_schemas.report import Correction, Model, Verdict
+from rankscope_schemas.report import Model
+from rankscope_schemas.runs import Run
 from rankscope_store.columns import Instant, Key
 from rankscope_store.ledger import forget
 from rankscope_store.tables.api import run_hosts, runs
-
-
-class Run(Model):
-    id: str
-    name: str | None
-    workload: str | None
-    labels: dict[str, str]
-    submitted_at: datetime
-    simulated: bool = Field(default=False, description="The simulator wrote its evidence.")
-    status: Literal["pending", "done", "failed"]
-    error: str | None = Field(default=None, description="Why the run failed.")
-    bad_input: bool = Field(default=False, exclude=True)
-    revision: int = Field(default=0, description="Of the report that is shown; 0 until there is one.")
-    cause: Cause | None = Field(default=None, description="The verdict's, or the correction's if there is one.")
-    job_id: str | None = None
-    verdict: Verdict | None = None
-    correction: Correction | None = None
 
 
 class RunFilter(Model):

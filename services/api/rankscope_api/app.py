@@ -5,6 +5,7 @@ from importlib.metadata import version
 
 from fastapi import FastAPI
 
+from rankscope_api import pages
 from rankscope_api.auth import RequireToken
 from rankscope_api.health import Check, health_router
 from rankscope_api.problems import PROBLEM_RESPONSES, answer_with_problems
@@ -22,6 +23,8 @@ def api_app(service: ApiService, checks: Sequence[Check], token: str | None) -> 
     app.state.service = service
     for resource in (uploads, runs, corrections, baselines, nodes, catalog, events, docs):
         app.include_router(resource.router)
+    for router in pages.ROUTERS:
+        app.include_router(router, include_in_schema=False)
     if token:
         app.add_middleware(RequireToken, token=token)
     return app

@@ -27,11 +27,12 @@ from rankscope_schemas.events import (
     VerdictCorrected,
 )
 from rankscope_schemas.history import Setup
+from rankscope_schemas.runs import Run
 from rankscope_store import history, ledger, node_records, observations
 from rankscope_store.database import Database
 from rankscope_store.history import HistoryRow
 from rankscope_store.ledger import Entry
-from rankscope_store.runs import Run, find_run, remove_run, save_run
+from rankscope_store.runs import find_run, remove_run, save_run
 from rankscope_store.tables.api import api_ledger
 
 

@@ -14,6 +14,7 @@ from rankscope_api.projection import project, project_observation
 from rankscope_eventlog.consumer import Consumer
 from rankscope_eventlog.log import EventLog, describe_blob
 from rankscope_report.incident import incident_report, with_deltas
+from rankscope_report.pages.run import RunView
 from rankscope_schemas.events import (
     EVENT_TYPES,
     BaselinePinned,
@@ -29,12 +30,13 @@ from rankscope_schemas.events import (
     fresh_id,
 )
 from rankscope_schemas.report import Advice, Report, Retry
+from rankscope_schemas.runs import Run
 from rankscope_schemas.simulation import Simulation
 from rankscope_store import history, ledger
 from rankscope_store.database import Database
 from rankscope_store.history import HistoryRow
-from rankscope_store.reports import find_incident_report, find_report
-from rankscope_store.runs import Run, find_run
+from rankscope_store.reports import find_incident_report, find_picture, find_report
+from rankscope_store.runs import find_run
 from rankscope_store.tables.api import api_ledger
 
 _FIRST_PAUSE_S, _LONGEST_PAUSE_S = 0.02, 0.25
@@ -151,6 +153,12 @@ class ApiService:
         return (
             report.model_copy(update={**dict(_WITHDRAWN), "correction": run.correction}) if run.correction else report
         )
+
+    async def view(self, run: Run) -> RunView:
+        report = await self.report(run)
+        async with self.database.reading() as connection:
+            picture = await find_picture(connection, run.id, run.revision)
+            return RunView(report, picture, run, await deltas_of(connection, run.id))
 
     async def incident_report(self, run: Run) -> str:
         """The one that the advisor stored, with today's deltas. A healthy or a corrected run gets one now."""

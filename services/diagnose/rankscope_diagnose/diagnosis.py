@@ -11,6 +11,7 @@ from rankscope_diagnose.health import assess_health, judge_targets
 from rankscope_diagnose.metrics import measure
 from rankscope_diagnose.model.job import Job
 from rankscope_diagnose.model.speed.runs import of_earlier_runs
+from rankscope_diagnose.picture import draw
 from rankscope_diagnose.ranking import find_cause, role_of
 from rankscope_diagnose.rule import Charge, Suspect, Weight
 from rankscope_diagnose.rules import RULES
@@ -18,12 +19,12 @@ from rankscope_diagnose.sources.node_logs import at_most_medium
 from rankscope_diagnose.symptoms import Symptom, symptoms
 from rankscope_report.words import listing, sentence
 from rankscope_schemas.causes import Cause
+from rankscope_schemas.diagnosis import Diagnosis
 from rankscope_schemas.facts import Observations
 from rankscope_schemas.facts.base import Place
 from rankscope_schemas.report import (
     Assessment,
     Confidence,
-    Diagnosis,
     Evidence,
     Finding,
     Placement,
@@ -41,13 +42,14 @@ _ROLE_ORDER = list(Role)
 
 
 def diagnose(observations: Observations, targets: Mapping[str, float] | None = None) -> Diagnosis:
-    """The assessment, with the rank map that events carry."""
+    """The assessment, with the rank map and the picture that events carry."""
     job = _job(observations)
     rank_map = [
         Placement(rank=rank, host=worker.host, gpu=worker.gpu, pci=worker.pci, pod=worker.pod)
         for rank, worker in sorted(job.roster.workers.items())
     ]
-    return Diagnosis(**dict(_assess(job, observations, targets)), rank_map=rank_map)
+    assessment = _assess(job, observations, targets)
+    return Diagnosis(**dict(assessment), rank_map=rank_map, picture=draw(job, assessment))
 
 
 def assess(observations: Observations, targets: Mapping[str, float] | None = None) -> Assessment:

@@ -16,6 +16,7 @@ diagnoses = Table(
     Column("event_id", Text, nullable=False),
     Column("rules_version", Text, nullable=False),
     Column("assessment", JSON, nullable=False),
+    Column("picture", JSON),
     Index("diagnoses_by_event", "event_id", unique=True),
 )
 

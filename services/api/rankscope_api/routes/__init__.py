@@ -8,7 +8,7 @@ from starlette.convertors import PathConvertor, register_url_convertor
 
 from rankscope_api.service import ApiService, no_such_run
 from rankscope_schemas.events import RUN_ID_PATTERN
-from rankscope_store.runs import Run
+from rankscope_schemas.runs import Run
 
 
 class _AnyText(PathConvertor):

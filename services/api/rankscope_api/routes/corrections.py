@@ -11,7 +11,7 @@ from rankscope_api.service import require_report
 from rankscope_catalog.names import is_host_name
 from rankscope_schemas.causes import Cause
 from rankscope_schemas.events import VerdictCorrected
-from rankscope_store.runs import Run
+from rankscope_schemas.runs import Run
 
 router = APIRouter(prefix="/api/runs", tags=["runs"])
 

@@ -12,7 +12,8 @@ from rankscope_api.service import ApiService
 from rankscope_report.documents import render_document
 from rankscope_schemas.events import RUN_ID_PATTERN
 from rankscope_schemas.report import Opinion, Report, Step, Verdict
-from rankscope_store.runs import Run, RunFilter, list_runs
+from rankscope_schemas.runs import Run
+from rankscope_store.runs import RunFilter, list_runs
 
 router = APIRouter(prefix="/api/runs", tags=["runs"])
 

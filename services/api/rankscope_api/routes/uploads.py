@@ -10,7 +10,7 @@ from rankscope_api.routes import IdempotencyKey, NamedRun, Service
 from rankscope_api.routes.runs import RunWithReport, in_full
 from rankscope_api.service import ApiService
 from rankscope_api.simulations import receive_simulation, simulation_schema
-from rankscope_store.runs import Run
+from rankscope_schemas.runs import Run
 
 _DONE: dict[int | str, dict[str, Any]] = {200: {"model": RunWithReport, "description": "Done within `wait`"}}
 router = APIRouter(prefix="/api/runs", tags=["runs"], responses=_DONE)

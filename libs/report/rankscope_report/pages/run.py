@@ -1,0 +1,51 @@
+"""The page of one run."""
+
+from dataclasses import dataclass, field
+
+from rankscope_report import advice
+from rankscope_report.impact import impact
+from rankscope_report.outline import outline
+from rankscope_report.pages import course, speed, topology
+from rankscope_report.pages.rendering import render
+from rankscope_report.pages.site import Site
+from rankscope_schemas.history import RunDeltas
+from rankscope_schemas.picture import Picture
+from rankscope_schemas.report import Input, Report
+from rankscope_schemas.runs import Run
+
+_MOST_FILES = 200  # in each state; the JSON has them all
+
+
+@dataclass(frozen=True)
+class RunView:
+    """Offline there is no `run`, and no baseline to give `deltas`."""
+
+    report: Report
+    picture: Picture = field(default_factory=Picture)
+    run: Run | None = None
+    deltas: RunDeltas | None = None
+
+
+def run_page(view: RunView, site: Site) -> str:
+    report, picture = view.report, view.picture
+    return render(
+        "run.html",
+        site,
+        run=view.run,
+        report=report,
+        deltas=view.deltas,
+        outline=outline(report),
+        impact=impact(report),
+        advice=advice,
+        files=_files(report.inputs),
+        course=course.panels(report, picture.course),
+        speed=speed.panels(report, picture.speed),
+        topology=topology.panels(report, picture.topology),
+    )
+
+
+def _files(inputs: list[Input]) -> list[tuple[str, list[Input], int]]:
+    """A heading, the files shown under it, and how many there are."""
+    headings = {"failed": "Could not be read", "unrecognised": "Not recognised", "read": "Read"}
+    groups = ((heading, [one for one in inputs if one.state == state]) for state, heading in headings.items())
+    return [(heading, found[:_MOST_FILES], len(found)) for heading, found in groups if found]

@@ -1,0 +1,5 @@
+from rankscope_schemas.report import Model
+
+
+class SpeedPicture(Model):
+    pass

@@ -1,0 +1,76 @@
+"""The addresses of the served pages, and the headers that every page has."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Annotated, Literal
+from urllib.parse import quote, urlencode
+
+from fastapi import Depends, Request
+from fastapi.responses import HTMLResponse
+
+from rankscope_report.pages import policy
+from rankscope_report.pages.assets import asset
+from rankscope_report.pages.site import Site
+from rankscope_schemas.report import Evidence
+
+_HEADERS = {
+    "Content-Security-Policy": f"{policy.LINKED}; frame-ancestors 'none'",
+    "X-Content-Type-Options": "nosniff",
+    "Referrer-Policy": "same-origin",
+    "Cache-Control": "no-store",
+}
+
+
+@dataclass(frozen=True)
+class ServedSite(Site):
+    """Every address is relative, so that a proxy may serve the pages under a prefix."""
+
+    root: str
+
+    def asset(self, name: str) -> str:
+        return self._at(f"static/{name}", v=asset(name).version)
+
+    def api(self, path: str) -> str:
+        return self._at(f"api/{path}")
+
+    def runs(self, **filters: str) -> str:
+        return self._at("", **filters)
+
+    def run(self, run_id: str) -> str:
+        return self._at(f"runs/{run_id}")
+
+    def report(self, run_id: str, form: Literal["markdown", "html", "json"]) -> str:
+        return self.api(f"runs/{run_id}" if form == "json" else f"runs/{run_id}/report?format={form}")
+
+    def evidence(self, run_id: str, evidence: Evidence) -> str | None:
+        if evidence.line is None:
+            return None
+        return self._at(f"runs/{run_id}/file", name=evidence.file, line=evidence.line) + f"#L{evidence.line}"
+
+    def workload(self, name: str, gpus: int | None = None, simulated: bool | None = None) -> str:
+        return self._at(f"workloads/{quote(name, safe='')}", gpus=gpus, simulated=simulated)
+
+    def compare(self, run_ids: Sequence[str] = ()) -> str:
+        return self._at("compare", runs=",".join(run_ids) or None)
+
+    def nodes(self) -> str:
+        return self._at("nodes")
+
+    def node(self, name: str) -> str:
+        return self._at(f"nodes/{quote(name, safe='')}")
+
+    def _at(self, path: str, /, **query: object) -> str:
+        given = urlencode({name: value for name, value in query.items() if value is not None}, safe=",/")
+        return f"{self.root}{path}?{given}" if given else f"{self.root}{path}"
+
+
+def site_of(request: Request) -> ServedSite:
+    depth = request.scope["raw_path"].count(b"/") - 1  # as the browser counts: an escaped slash is none
+    return ServedSite("../" * depth or "./")
+
+
+Served = Annotated[ServedSite, Depends(site_of)]
+
+
+def page(document: str, status: int = 200) -> HTMLResponse:
+    return HTMLResponse(document, status, _HEADERS)
