@@ -63,7 +63,7 @@ def admit(cluster, workload, namespace):
     claims = [claim["metadata"]["name"] for claim in workload["spec"].get("volumeClaimTemplates", ())]
     volumes = [{"name": name, "persistentVolumeClaim": {"claimName": name}} for name in claims]
     spec = pod_of(workload) | {"volumes": pod_of(workload).get("volumes", []) + volumes}
-    pod = {"metadata": {"name": workload["metadata"]["name"]}, "spec": spec}
+    pod = {"metadata": {"generateName": "admitted-"}, "spec": spec}
     return cluster.api.post(f"/api/v1/namespaces/{namespace}/pods?dryRun=All&fieldValidation=Strict", json=pod)
 
 
