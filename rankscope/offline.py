@@ -1,9 +1,11 @@
 """The three pure stages in a row, with no server."""
 
 import os
-import tempfile
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import ExitStack, contextmanager
 from pathlib import Path
+from tempfile import TemporaryDirectory
+from typing import TypeVar
 
 from rankscope_advisor.advice import advise
 from rankscope_advisor.playbook_files import PlaybookError, load_playbooks
@@ -14,10 +16,12 @@ from rankscope_diagnose.merging import merge
 from rankscope_ingest.members import Progress
 from rankscope_ingest.observe import observe
 from rankscope_ingest.workers import Workers
+from rankscope_schemas.facts import Observations
 from rankscope_schemas.report import Assessment, Report
 
 # Given a first assessment, writes further evidence into a folder.
 MoreEvidence = Callable[[Assessment, Path], Sequence[Source]]
+Judged = TypeVar("Judged", bound=Assessment)
 
 
 def report_on(
@@ -29,16 +33,30 @@ def report_on(
     more: MoreEvidence | None = None,
 ) -> Report:
     """Raises `InputError`, for a bad playbook too. `playbooks` is a folder, by default RANKSCOPE_PLAYBOOKS."""
+    with examined(assess, paths, progress, targets, workers, playbooks, more) as (report, _, _):
+        return report
+
+
+@contextmanager
+def examined(
+    judge: Callable[[Observations, Mapping[str, float] | None], Judged],
+    paths: Sequence[str | Path],
+    progress: Progress | None,
+    targets: Mapping[str, float] | None,
+    workers: int | None,
+    playbooks: str | Path | None,
+    more: MoreEvidence | None,
+) -> Iterator[tuple[Report, Judged, list[Sequence[Source]]]]:
+    """The report, all that `judge` made, and each lot of files that was read. Those of `more` go at the exit."""
     try:
         steps = load_playbooks(playbooks or os.environ.get("RANKSCOPE_PLAYBOOKS"))
     except PlaybookError as error:
         raise InputError(str(error)) from None
-    observations = observe(find_sources(paths), progress, workers=Workers(workers))
-    assessment = assess(observations, targets)
-    if more:
-        with tempfile.TemporaryDirectory(prefix="rankscope-") as folder:
-            if sources := more(assessment, Path(folder)):
-                assessment = assess(
-                    merge([observations, observe(sources, progress, workers=Workers(workers))]), targets
-                )
-    return Report.of(assessment, advise(assessment, steps))
+    lots: list[Sequence[Source]] = [find_sources(paths)]
+    observations = observe(lots[0], progress, workers=Workers(workers))
+    judged = judge(observations, targets)
+    with ExitStack() as stack:
+        if more and (added := more(judged, Path(stack.enter_context(TemporaryDirectory(prefix="rankscope-"))))):
+            lots.append(added)
+            judged = judge(merge([observations, observe(added, progress, workers=Workers(workers))]), targets)
+        yield Report.of(judged, advise(judged, steps)), judged, lots

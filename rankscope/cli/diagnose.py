@@ -1,10 +1,11 @@
 """`rankscope diagnose`."""
 
 import gc
-from collections.abc import Sequence
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
 from functools import partial
 from pathlib import Path
-from typing import Annotated
+from typing import TYPE_CHECKING, Annotated
 
 import typer
 
@@ -12,6 +13,9 @@ from rankscope.cli.options import PlaybookFolder, Targets, parse_targets
 from rankscope.cli.output import ReportFormat, exit_code, fail, print_report
 from rankscope.cli.progress import reading_progress
 from rankscope_schemas.report import Report
+
+if TYPE_CHECKING:
+    from rankscope.offline import MoreEvidence
 
 Paths = Annotated[list[str], typer.Argument(metavar="PATH...", help="Files, folders, archives, or - for stdin.")]
 
@@ -36,10 +40,32 @@ def diagnose(
     Exits 0 if the job was healthy, 1 with a cause, 2 on an error, and 3 if the evidence does not decide.
     """
     gc.disable()  # facts form no cycles, and the collector would go over all of them again and again
-    report = report_or_fail(paths, targets, workers, playbooks, prometheus)
-    print_report(report, form)
+    report = print_diagnosis(paths, form, targets, workers, playbooks, prometheus)
     gc.freeze()  # or the interpreter would go over all the facts once more as it exits
     raise typer.Exit(exit_code(report.verdict.cause))
+
+
+def print_diagnosis(
+    paths: Sequence[str | Path],
+    form: ReportFormat,
+    targets: list[str] | None,
+    workers: int | None = None,
+    playbooks: Path | None = None,
+    prometheus: str | None = None,
+) -> Report:
+    if form is not ReportFormat.HTML:
+        report = report_or_fail(paths, targets, workers, playbooks, prometheus)
+        print_report(report, form)
+        return report
+
+    from rankscope.viewing import view_of
+    from rankscope_report.pages.run import run_page
+    from rankscope_report.pages.site import Site
+
+    with _reading() as progress:
+        view = view_of(paths, progress, parse_targets(targets), workers, playbooks, _more_from(prometheus))
+    print(run_page(view, Site()), end="")
+    return view.report
 
 
 def report_or_fail(
@@ -50,15 +76,26 @@ def report_or_fail(
     prometheus: str | None = None,
 ) -> Report:
     from rankscope.offline import report_on
+
+    with _reading() as progress:
+        return report_on(paths, progress, parse_targets(targets), workers, playbooks, _more_from(prometheus))
+
+
+@contextmanager
+def _reading() -> Iterator[Callable[[str, int], None] | None]:
     from rankscope_bundle.errors import InputError
 
-    more = None
-    if prometheus is not None:
-        from rankscope.cli.fetching import series_for
-
-        more = partial(series_for, prometheus)
     try:
         with reading_progress() as progress:
-            return report_on(paths, progress, parse_targets(targets), workers, playbooks, more)
+            yield progress
     except InputError as error:
         fail(str(error))
+
+
+def _more_from(prometheus: str | None) -> "MoreEvidence | None":
+    if prometheus is None:
+        return None
+
+    from rankscope.cli.fetching import series_for
+
+    return partial(series_for, prometheus)

@@ -2,7 +2,7 @@
 
 import sys
 from enum import StrEnum
-from typing import NoReturn
+from typing import Literal, NoReturn
 
 import typer
 
@@ -24,7 +24,8 @@ class ReportFormat(StrEnum):
     HTML = "html"
 
 
-def print_report(report: Report, form: ReportFormat) -> None:
+def print_report(report: Report, form: Literal[ReportFormat.TEXT, ReportFormat.JSON, ReportFormat.MARKDOWN]) -> None:
+    """HTML takes more than the report."""
     match form:
         case ReportFormat.JSON:
             print(report.model_dump_json(indent=2))
@@ -32,10 +33,10 @@ def print_report(report: Report, form: ReportFormat) -> None:
             from rankscope_report.text import print_text
 
             print_text(report)
-        case ReportFormat.MARKDOWN | ReportFormat.HTML:
-            from rankscope_report.documents import render_document
+        case ReportFormat.MARKDOWN:
+            from rankscope_report.incident import incident_report
 
-            print(render_document(report, "html" if form is ReportFormat.HTML else "markdown"), end="")
+            print(incident_report(report), end="")
 
 
 def exit_code(cause: Cause) -> int:

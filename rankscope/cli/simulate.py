@@ -4,9 +4,9 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from rankscope.cli.diagnose import report_or_fail
+from rankscope.cli.diagnose import print_diagnosis
 from rankscope.cli.options import Targets, parse_targets
-from rankscope.cli.output import ReportFormat, fail, print_report
+from rankscope.cli.output import ReportFormat, fail
 from rankscope.cli.simulated import Cluster, Gpus, Knobs, Markdown, Nodes, Out, Seed, evidence_of, simulation
 
 if TYPE_CHECKING:
@@ -64,7 +64,7 @@ def simulate(
     else:
         parse_targets(targets)  # before anything is written
         with evidence_of(request, out) as folder:
-            print_report(report_or_fail([folder], targets), form)
+            print_diagnosis([folder], form, targets)
 
 
 def _print_transfers(request: "Simulation", collective: str, size_bytes: int | None, form: ReportFormat) -> None:

@@ -2,7 +2,7 @@
 
 import json
 import re
-from typing import Annotated, Any, NoReturn
+from typing import TYPE_CHECKING, Annotated, Any, NoReturn
 
 import typer
 
@@ -12,6 +12,9 @@ from rankscope.cli.output import ReportFormat, exit_code, fail, print_report
 from rankscope.cli.remote import DEFAULT_URL, Url, note, server
 from rankscope_report.words import printable
 from rankscope_schemas.report import Report
+
+if TYPE_CHECKING:
+    from rankscope.client.api import Api
 
 
 def submit(
@@ -53,22 +56,24 @@ def submit(
         if follow:
             from rankscope.cli.following import follow_to_the_end
 
-            _report(follow_to_the_end(api, paths, run, fields, idle), form)
+            _report(api, follow_to_the_end(api, paths, run, fields, idle), form)
         files = file_parts(find_sources(paths), note)
         accepted = api.submit(files, fields, key) if run is None else api.add_evidence(run, files, fields, key)
         if not wait:
             print(json.dumps(accepted, indent=2) if form is ReportFormat.JSON else printable(accepted["id"]))
             return
         note(f"waiting for run {accepted['id']}")
-        _report(api.finished_run(accepted["id"]), form)
+        _report(api, api.finished_run(accepted["id"]), form)
 
 
-def _report(run: dict[str, Any], form: ReportFormat) -> NoReturn:
+def _report(api: "Api", run: dict[str, Any], form: ReportFormat) -> NoReturn:
     if form is ReportFormat.JSON:
         print(json.dumps(run, indent=2))
     if run["status"] == "failed":
         fail(printable(f"run {run['id']} failed: {run['error']}"))
     report = Report.model_validate(run)
-    if form is not ReportFormat.JSON:
+    if form is ReportFormat.HTML:
+        print(api.html_report(run["id"]), end="")
+    elif form is not ReportFormat.JSON:
         print_report(report, form)
     raise typer.Exit(exit_code(report.verdict.cause))

@@ -109,6 +109,9 @@ class Api:
             raise ServerError(f"run {run_id} failed: {run['error']}")
         return self._parsed(Report, run)
 
+    def html_report(self, run_id: str) -> str:
+        return self._answer("GET", f"{_run_path(run_id)}/report", params={"format": "html"}).text
+
     def deltas(self, run_id: str) -> RunDeltas:
         self.finished_run(run_id)
         return self._parsed(RunDeltas, self._call("GET", f"{_run_path(run_id)}/deltas"))
@@ -166,11 +169,15 @@ class Api:
                 raise self._stranger()
             yield messages(response.iter_bytes())
 
-    def _call(self, method: str, path: str, **options: Any) -> Json:
+    def _answer(self, method: str, path: str, **options: Any) -> httpx.Response:
         with self._explained():
             response = self._http.request(method, path, **options)
         if not response.is_success:
             raise refusal(self._address, response)
+        return response
+
+    def _call(self, method: str, path: str, **options: Any) -> Json:
+        response = self._answer(method, path, **options)
         try:
             answer: Json = response.json()
         except ValueError as error:

@@ -9,7 +9,7 @@ from rankscope_advisor.advice import advise
 from rankscope_bundle.sources import find_sources
 from rankscope_diagnose.diagnosis import assess, diagnose
 from rankscope_ingest.observe import observe
-from rankscope_report.documents import render_document
+from rankscope_report.incident import incident_report
 from rankscope_report.text import print_text
 from rankscope_schemas.report import Report
 from tests import lines
@@ -93,7 +93,7 @@ def test_report_stays_small(shape, tmp_path, capsys):
     print_text(report)
 
     assert len(capsys.readouterr().out) < 4000
-    assert len(render_document(report, "markdown")) < 6000
+    assert len(incident_report(report)) < 6000
     assert len(report.model_dump_json(exclude={"inputs": True, "job": {"hosts"}})) < 25_000
     assert len(report.job.hosts) == MANY_HOSTS
     assert len(report.inputs) == sum(path.is_file() for path in tmp_path.rglob("*"))

@@ -6,8 +6,9 @@ from markdown_it import MarkdownIt
 
 import rankscope
 from rankscope_report import advice
-from rankscope_report.documents import render_document
 from rankscope_report.incident import incident_report, with_deltas
+from rankscope_report.pages.run import RunView, run_page
+from rankscope_report.pages.site import Site
 from rankscope_report.text import print_text
 from rankscope_schemas.history import Baseline, RunDeltas
 from rankscope_schemas.report import Report, Retry, Step
@@ -116,7 +117,8 @@ def test_the_terminal_has_the_retry_and_disruptive_steps_but_no_council(report, 
     assert "  retry:      Yes, without gpu5. Its GPU is gone.\n" in printed
     assert printed.count("Disruptive. Ask.") == 1
     assert "Product Manager" not in printed
-    assert all(words in render_document(changed, "html") for words in ("Yes, without gpu5.", "Product Manager"))
+    page = run_page(RunView(changed), Site())
+    assert all(words in page for words in ("Yes, without gpu5.", "Product Manager"))
 
 
 @pytest.mark.parametrize("beside_a_job", [False, True])

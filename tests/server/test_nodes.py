@@ -29,7 +29,7 @@ def test_a_gpu_that_fails_again_is_escalated_until_an_operator_overrules(api, un
     for form in ("markdown", "html"):
         report = api.get(f"/api/runs/{run['id']}/report", params={"format": form}).text
         assert ("(overruled)" in report, "fell off the bus" in report) == (True, True)
-        assert ("DRAIN" in report, "<b>" in report) == (False, False)
+        assert ("DRAIN" in report, "<b>cable" in report) == (False, False)
 
     assert correct(api, second, unique, **body).json() == run
     assert "different request" in problem(correct(api, second, unique, reason="another"), 422)

@@ -8,7 +8,7 @@ from pathlib import Path
 import pytest
 
 from rankscope.offline import report_on
-from rankscope_report.documents import render_document
+from rankscope_report.incident import incident_report
 from tests.server.calls import CHATTER, EXAMPLE, JOB, JOB_LOG, KERNEL_LOGS, problem
 
 
@@ -23,10 +23,10 @@ def test_the_report_is_the_offline_one(api):
     path = f"/api/runs/{run['id']}"
     assert api.get(path).json() == run
     assert api.get(f"{path}/playbook").json() == {"playbook": run["playbook"]}
-    for form in ("markdown", "html"):
-        document = api.get(f"{path}/report", params={"format": form})
-        assert document.headers["content-type"].startswith(f"text/{form}")
-        assert document.text == render_document(offline, form)
+    documents = {form: api.get(f"{path}/report", params={"format": form}) for form in ("markdown", "html")}
+    assert all(its.headers["content-type"].startswith(f"text/{form}") for form, its in documents.items())
+    assert documents["markdown"].text == incident_report(offline)
+    assert offline.verdict.summary in documents["html"].text
 
 
 def test_an_archive_gives_the_offline_report_too(api, tmp_path):

@@ -12,6 +12,10 @@ class Loss:
     what: str
     seconds: float
 
+    @property
+    def in_words(self) -> str:
+        return f"{span(self.seconds)} {self.what}"
+
 
 @dataclass(frozen=True, slots=True)
 class Impact:

@@ -4,7 +4,7 @@ from collections.abc import Iterable, Iterator, Sequence
 
 from rankscope_report.advice import council_section, headline_markdown, playbook_section, retry_line
 from rankscope_report.history_sheets import deltas_sheet
-from rankscope_report.impact import impact, span
+from rankscope_report.impact import impact
 from rankscope_report.markdown import escape_markdown, fenced, markdown_line
 from rankscope_report.outline import RULED_OUT, Outline, location, outline
 from rankscope_report.sheet import Table, markdown_table
@@ -53,10 +53,7 @@ def _impact(report: Report, shown: Outline) -> Iterator[str]:
     cost = impact(report)
     if cost.losses or report.verdict.cause is not Cause.HEALTHY:
         yield markdown_line(" ".join([cost.headline(), *cost.caveats()]))
-    rows = [
-        [f"{span(loss.seconds)} {loss.what}", cost.size if cost.gpus else None, cost.cost_of(loss)]
-        for loss in cost.losses
-    ]
+    rows = [[loss.in_words, cost.size if cost.gpus else None, cost.cost_of(loss)] for loss in cost.losses]
     yield markdown_table(Table(("time lost", "on", "cost"), rows))
     parts = [[part.label, part.seconds, f"{part.share:.0%}"] for part in shown.parts]
     yield markdown_table(Table(("part of the step", "time", "share"), parts))

@@ -9,6 +9,10 @@ from rankscope_schemas.report import Evidence
 class Site:
     """This one is a single file, and links nowhere. A template leaves out what has no address."""
 
+    def tells_time(self) -> bool:
+        """Whether a run's dates are real. In an export nothing was submitted, and they only give the order."""
+        return True
+
     def asset(self, name: str) -> str | None:
         """With no address, an asset is written into the page."""
         return None

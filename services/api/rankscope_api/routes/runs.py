@@ -5,11 +5,14 @@ from datetime import UTC, datetime, timedelta
 from typing import Annotated, Literal
 
 from fastapi import APIRouter, Query, Response
+from fastapi.responses import HTMLResponse
 from pydantic import BaseModel, ConfigDict, Field
 
 from rankscope_api.routes import NamedRun, Service
 from rankscope_api.service import ApiService
-from rankscope_report.documents import render_document
+from rankscope_report.pages import policy
+from rankscope_report.pages.run import run_page
+from rankscope_report.pages.site import Site
 from rankscope_schemas.events import RUN_ID_PATTERN
 from rankscope_schemas.report import Opinion, Report, Step, Verdict
 from rankscope_schemas.runs import Run
@@ -18,7 +21,7 @@ from rankscope_store.runs import RunFilter, list_runs
 router = APIRouter(prefix="/api/runs", tags=["runs"])
 
 _EPOCH, _MICROSECOND = datetime(1970, 1, 1, tzinfo=UTC), timedelta(microseconds=1)
-# A report quotes logs, which anyone could have written: whatever is in it, it runs nothing and loads nothing.
+# A report quotes logs, which anyone could have written: whatever is in the Markdown, it runs nothing and loads nothing.
 _INERT = {"Content-Security-Policy": "default-src 'none'; style-src 'unsafe-inline'; img-src data:"}
 
 
@@ -87,12 +90,11 @@ async def get_council(run: NamedRun, service: Service) -> Council:
     "/{id}/report", response_class=Response, responses={200: {"content": {"text/markdown": {}, "text/html": {}}}}
 )
 async def get_report(run: NamedRun, service: Service, format: Literal["markdown", "html"] = "markdown") -> Response:
-    """The incident report in Markdown, with deltas where the run has a baseline; or the report as a page."""
+    """The incident report, with deltas where the run has a baseline. As HTML it is one file that loads nothing."""
     if format == "markdown":
-        document = await service.incident_report(run)
-    else:
-        document = await asyncio.to_thread(render_document, await service.report(run), format)
-    return Response(document, media_type=f"text/{format}", headers=_INERT)
+        return Response(await service.incident_report(run), media_type="text/markdown", headers=_INERT)
+    document = await asyncio.to_thread(run_page, await service.view(run), Site())
+    return HTMLResponse(document, headers={"Content-Security-Policy": policy.single_file()})
 
 
 @router.delete("/{id}", status_code=204)
