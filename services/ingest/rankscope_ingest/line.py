@@ -5,6 +5,7 @@ import re
 from typing import Literal
 
 from rankscope_bundle.secrets import mask
+from rankscope_bundle.text import count_lines
 from rankscope_ingest.prefixes import split_prefixes
 from rankscope_ingest.stamps import epoch_stamp, find_stamp
 from rankscope_schemas.facts.base import Origin, Place, Stamp
@@ -93,8 +94,3 @@ class Block:
             self._number -= self.data.count(b"\n", offset, self._counted)
         self._counted = offset
         return self._number
-
-
-def count_lines(data: bytes) -> int:
-    """Twice as quick as `count`, which looks at one byte at a time."""
-    return len(data) - len(data.replace(b"\n", b""))

@@ -4,12 +4,12 @@ from collections.abc import Callable, Iterator
 from typing import Literal, NamedTuple
 
 from rankscope_bundle.errors import InputError
-from rankscope_bundle.text import text_blocks
+from rankscope_bundle.text import plain, text_blocks
 from rankscope_bundle.walk import Member, Unreadable
 from rankscope_ingest.parcels import Parcel
 from rankscope_ingest.reader import WholeFileReader
 from rankscope_ingest.readers import WHOLE_FILE_READERS
-from rankscope_ingest.scanner import FileScan, plain
+from rankscope_ingest.scanner import FileScan
 from rankscope_ingest.stretches import scan_in_stretches
 from rankscope_ingest.workers import Pool
 from rankscope_schemas.facts import AnyFact

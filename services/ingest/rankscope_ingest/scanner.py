@@ -14,9 +14,6 @@ from rankscope_ingest.readers import READERS
 from rankscope_ingest.triggers import NO_HITS, HitLine, Hits, Triggers, line_end
 from rankscope_schemas.facts import AnyFact
 
-# Colours and cursor moves; the second form is how JSON escapes them.
-_ANSI = re.compile(rb"\x1b\[[0-9;?]*[A-Za-z]")
-_ESCAPED_ANSI = re.compile(rb"\\u001[bB]\[[0-9;?]*[A-Za-z]")
 # [  412.118305] NVRM: ...      [Sat Mar 28 16:06:41 2026] NVRM: ...      Mar 28 16:06:41 node07 kernel: NVRM: ...
 _KERNEL_LINE = re.compile(
     rb"(?:\[[ \d]{5,9}\.\d{6}\]|\[\w{3} \w{3} [ \d]\d [\d:]{8} \d{4}\]) NVRM: |[\w :.+-]{15,35} [\w.-]+ kernel: "
@@ -165,16 +162,3 @@ def _are_plain(data: bytes, hit_lines: Sequence[HitLine]) -> bool:
         return False
     lines = b"\n".join([data[start:end] for start, end, _ in hit_lines])
     return not may_hold_secrets(lines) and not may_be_tangled(lines)
-
-
-def plain(block: bytes) -> bytes:
-    if b"\r" in block:
-        block = block.replace(b"\r\n", b"\n")
-    if b"\x1b" in block:
-        block = _ANSI.sub(b"", block)
-    if b"\\" in block and b"\\u001" in block:  # one byte is found many times faster than five
-        block = _ESCAPED_ANSI.sub(b"", block)
-    if b"\xc2" in block:
-        block = block.replace("\N{NO-BREAK SPACE}".encode(), b" ")  # pasted from a page or a chat
-    # A crash leaves runs of NUL in a log on a network file system.
-    return block.replace(b"\0", b"") if b"\0" in block else block

@@ -9,11 +9,11 @@ from collections import deque
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
 
-from rankscope_ingest.line import count_lines
+from rankscope_bundle.text import count_lines, plain
 from rankscope_ingest.parcels import Parcel
 from rankscope_ingest.reader import Reader
 from rankscope_ingest.readers import READERS
-from rankscope_ingest.scanner import FileScan, Reading, plain, triggers
+from rankscope_ingest.scanner import FileScan, Reading, triggers
 from rankscope_ingest.triggers import HitLine
 from rankscope_ingest.workers import Pool
 

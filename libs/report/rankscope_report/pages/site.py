@@ -30,6 +30,10 @@ class Site:
     def evidence(self, run_id: str, evidence: Evidence) -> str | None:
         return None
 
+    def file(self, run_id: str, name: str, line: int | None = None, start: int | None = None) -> str | None:
+        """Any place in a file: `line` is the one to mark, and `start` the first to show."""
+        return None
+
     def report(self, run_id: str, form: Literal["markdown", "html", "json"]) -> str | None:
         return None
 
