@@ -1,5 +1,6 @@
 """Fills a template. Whatever is put in is escaped, and a name that was not given is an error."""
 
+import hashlib
 from datetime import UTC, datetime
 from functools import cache
 from typing import Any
@@ -13,6 +14,7 @@ from rankscope_report.outline import location
 from rankscope_report.pages import assets, policy
 from rankscope_report.pages.site import Site
 from rankscope_schemas.causes import Cause
+from rankscope_schemas.runs import Run
 
 
 def render(template: str, site: Site, **context: Any) -> str:
@@ -24,6 +26,11 @@ def tone_of(cause: Cause | None, failed: bool = True) -> str:
     if cause in (None, Cause.INCONCLUSIVE):
         return "unknown"
     return "good" if cause is Cause.HEALTHY else "bad" if failed else "warn"
+
+
+def version_of(run: Run) -> str:
+    """Changes whenever the run does, so that an open page can ask cheaply whether it is out of date."""
+    return hashlib.sha256(repr(run).encode()).hexdigest()[:16]
 
 
 def _in_utc(time: datetime) -> str:
@@ -48,7 +55,13 @@ def _environment() -> Environment:
     )
     environment.policies["json.dumps_kwargs"] = {"separators": (",", ":"), "allow_nan": False}
     environment.globals.update(
-        assets=assets, policy=policy, words=words, CAUSES=CAUSES, METRICS=METRICS, tone_of=tone_of
+        assets=assets,
+        policy=policy,
+        words=words,
+        CAUSES=CAUSES,
+        METRICS=METRICS,
+        tone_of=tone_of,
+        version_of=version_of,
     )
     environment.filters.update(location=location, in_utc=_in_utc)
     return environment

@@ -8,6 +8,8 @@ from rankscope_report.pages.site import Site
 from rankscope_schemas.runs import Run
 
 FILTERS = {"workload": "Workload", "cause": "Cause", "host": "Host", "job_id": "Job id", "since": "Since"}
+# What an empty list offers: a hard fault with a culprit, a cascade, and steps to take.
+_EXAMPLE = {"name": "Simulated example", "workload": "example", "scenario": "gpu_lost", "gpus": 64, "seed": 1}
 
 
 @dataclass(frozen=True)
@@ -31,4 +33,4 @@ class SimulatorMenu:
 
 def runs_page(runs: Sequence[Run], site: Site, search: Search | None = None, menu: SimulatorMenu | None = None) -> str:
     """In the order given. A site with no API gets the table alone: no forms, and no live updates."""
-    return render("runs.html", site, runs=runs, search=search or Search(), menu=menu, FILTERS=FILTERS)
+    return render("runs.html", site, runs=runs, search=search or Search(), menu=menu, FILTERS=FILTERS, EXAMPLE=_EXAMPLE)
