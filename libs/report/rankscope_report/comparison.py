@@ -11,6 +11,8 @@ from rankscope_schemas.causes import Cause
 from rankscope_schemas.history import ComparedRun, Comparison, Delta, Outcome, Status
 from rankscope_schemas.report import Assessment
 
+MOST_COMPARED = 20
+
 
 def compare(baseline_id: str, baseline: Assessment, run_id: str, run: Assessment) -> Comparison:
     before, after = (

@@ -59,7 +59,7 @@ _OTHER_FLOOR = _Floor(relative=0.1)
 
 def find_deltas(baseline: Mapping[str, float], metrics: Mapping[str, float], past: Sequence[Outcome]) -> list[Delta]:
     """One for each metric that both sides measured. `past` shows how far each wanders by itself."""
-    step_s = baseline.get("step_time_s") or sum(baseline.get(part, 0) for part in STEP_PARTS)
+    step_s = _step_of(baseline)
     shared = (metric for metric in METRICS if metric in baseline and metric in metrics)
     return [_delta(metric, baseline[metric], metrics[metric], values_of(metric, past), step_s) for metric in shared]
 
@@ -76,11 +76,27 @@ def pace_of(deltas: Sequence[Delta]) -> Delta | None:
     return pace
 
 
+def noise_band(metric: str, baseline: Mapping[str, float], past: Sequence[Outcome]) -> tuple[float, float]:
+    """The least and the greatest value that `find_deltas` calls `same`."""
+    middle = baseline[metric]
+    relative, absolute = _margins(metric, values_of(metric, past), _step_of(baseline))
+    return max(0, min(middle / (1 + relative), middle - absolute)), middle + max(relative * middle, absolute)
+
+
+def _step_of(metrics: Mapping[str, float]) -> float:
+    return metrics.get("step_time_s") or sum(metrics.get(part, 0) for part in STEP_PARTS)
+
+
+def _margins(metric: str, past: Sequence[float], step_s: float) -> tuple[float, float]:
+    """A change must pass both: a fraction, and an amount in the metric's unit."""
+    floor, width = _FLOORS.get(metric, _OTHER_FLOOR), _WIDER_FOR_FEW if len(past) < ENOUGH_RUNS else 1
+    return floor.relative * width, max(floor.absolute, floor.of_step * step_s, _SIGMAS * _sigma(past)) * width
+
+
 def _delta(metric: str, baseline: float, value: float, past: Sequence[float], step_s: float) -> Delta:
-    floor = _FLOORS.get(metric, _OTHER_FLOOR)
+    relative, absolute = _margins(metric, past, step_s)
     # Of the smaller side, so that a time and its rate, or A against B and B against A, always agree.
-    least = max(floor.relative * min(baseline, value), floor.absolute, floor.of_step * step_s)
-    noise = max(least, _SIGMAS * _sigma(past)) * (_WIDER_FOR_FEW if len(past) < ENOUGH_RUNS else 1)
+    noise = max(relative * min(baseline, value), absolute)
     status: Status = "same"
     if abs(value - baseline) > noise:
         status = "better" if (value > baseline) == (METRICS[metric].better == "higher") else "worse"

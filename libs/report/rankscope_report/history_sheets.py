@@ -82,7 +82,7 @@ def scaling_sheet(scaling: Scaling) -> Sheet:
 def _judgement_tables(judgement: Judgement) -> list[Table]:
     return [
         Table(("metric", "baseline", "run", "change", "status"), list(map(_delta_row, judgement.deltas))),
-        Table(("what differs", "baseline", "run"), list(map(_difference_row, judgement.differences))),
+        Table(("what differs", "baseline", "run"), list(map(difference_row, judgement.differences))),
     ]
 
 
@@ -92,7 +92,7 @@ def _delta_row(delta: Delta) -> Row:
     return [meaning.label, meaning.show(delta.baseline), meaning.show(delta.value), change, delta.status]
 
 
-def _difference_row(difference: Difference) -> Row:
+def difference_row(difference: Difference) -> Row:
     name = f"{difference.name} version" if difference.kind == "version" else difference.name
     absent = "not logged" if difference.kind == "variable" else None
     return [name, difference.baseline or absent, difference.value or absent]

@@ -67,6 +67,16 @@ async def baseline_history(connection: AsyncConnection, group: Group, limit: int
     )
 
 
+async def runs_behind(connection: AsyncConnection, listed: BaselineHistory) -> list[HistoryRow]:
+    """The older runs that the listed runs' baselines are made of, newest first."""
+    if not (oldest := await history.find_row(connection, listed.history[-1].run_id)):
+        return []
+    behind = await history.counted_rows(connection, oldest.group, WINDOW, before=oldest)
+    pinned = await history.pinned_row(connection, oldest.group)
+    is_known = pinned and any(run.run_id == pinned.run_id for run in (*listed.history, *behind))
+    return [*behind, pinned] if pinned and not is_known else behind
+
+
 async def runs_at_each_size(connection: AsyncConnection, workload: str, simulated: bool) -> list[HistoryRow]:
     groups = [group for group in await history.groups_of(connection, workload) if group.simulated == simulated]
     return await _latest_rows(connection, groups, _RUNS_READ_PER_SIZE)

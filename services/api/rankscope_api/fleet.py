@@ -1,5 +1,6 @@
 """Joins what runs, scrapes and holds say of each node. Names are joined as they are read, so order cannot matter."""
 
+from collections import Counter
 from collections.abc import Sequence
 from datetime import datetime
 
@@ -9,6 +10,7 @@ from sqlalchemy.ext.asyncio import AsyncConnection
 from rankscope_api.node_views import Known, node_view
 from rankscope_catalog.aliases import aliases_of, same_nodes, stem_of
 from rankscope_catalog.recurrence import REPEAT_FAILURES, RecentFailures, recent_failures
+from rankscope_report.pages.nodes import FleetQuery, FleetView, Some
 from rankscope_report.words import listing
 from rankscope_schemas.node_history import Node, NodeDetail, NodeHold, NodeState
 from rankscope_store import node_records, observations
@@ -17,6 +19,8 @@ from rankscope_store.columns import Key
 from rankscope_store.holds import accounts, holds_of, present_holds
 from rankscope_store.tables.api import node_blames
 from rankscope_store.tables.guardian import holds
+
+_PAGE, _FEW, _NAMES_PER_QUERY = 100, 8, 1000
 
 
 class AmbiguousName(LookupError):
@@ -46,6 +50,48 @@ async def list_nodes(
         if len(nodes) >= limit:
             break
     return nodes[:limit]
+
+
+async def overview(connection: AsyncConnection, now: datetime, query: FleetQuery) -> FleetView:
+    """What the fleet's page shows, from one reading of all names and states."""
+    fleet = await _fleet(connection)
+    held = [known for known in fleet if known.state(now) == "held"]
+    held.sort(key=lambda known: known.hold.held_at if known.hold else now, reverse=True)
+    not_held = [known for known in fleet if known.is_at_fault_in_service(now)]
+    offenders = await _offenders(connection, fleet)
+    chosen = {"": fleet, "not_held": not_held, "repeat_offenders": sorted(offenders, key=lambda known: known.name)}
+    wanted = query.name.strip().lower()
+    fitting = [
+        known
+        for known in chosen[query.only]
+        if query.state in ("", known.state(now)) and any(wanted in name.lower() for name in known.names)
+    ]
+    passed = sum(known.name <= query.cursor for known in fitting)
+
+    async def some(nodes: Sequence[Known], start: int = 0, most: int = _FEW) -> Some:
+        return Some(await _views(connection, nodes[start : start + most], now), len(nodes))
+
+    return FleetView(
+        counts=Counter(known.state(now) for known in fleet),
+        is_scraped=any(known.sighting for known in fleet),
+        held=await some(held),
+        not_held=await some(not_held),
+        offenders=await some(offenders),
+        listed=await some(fitting, passed, _PAGE),
+        passed=passed,
+        previous=fitting[passed - _PAGE - 1].name if passed > _PAGE else "",
+    )
+
+
+async def _offenders(connection: AsyncConnection, fleet: Sequence[Known]) -> list[Known]:
+    """Those with the most failures first."""
+    suspects = [known for known in fleet if known.most_failures >= REPEAT_FAILURES]
+    counts: Counter[str] = Counter()
+    for start in range(0, len(suspects), _NAMES_PER_QUERY):
+        failures = await _failures(connection, suspects[start : start + _NAMES_PER_QUERY])
+        counts.update({name: recent.count for name, recent in failures.items()})
+    offenders = [known for known in suspects if counts[known.name] >= REPEAT_FAILURES]
+    return sorted(offenders, key=lambda known: -counts[known.name])
 
 
 async def find_node(connection: AsyncConnection, name: str, now: datetime, limit: int) -> NodeDetail | None:

@@ -46,6 +46,11 @@ class Known:
             return "held"
         return self.sighting.state if self.sighting and now <= self.sighting.valid_until else "unknown"
 
+    def is_at_fault_in_service(self, now: datetime) -> bool:
+        """A scrape or the guardian finds fault with it, and the guardian does not hold it."""
+        state = self.state(now)
+        return state == "degraded" or (state != "held" and bool(self.hold or self.account))
+
 
 def node_view(known: Known, observed: NodeObserved | None, failures: RecentFailures, now: datetime) -> Node:
     return Node(

@@ -6,6 +6,7 @@ from rankscope_report import advice
 from rankscope_report.impact import impact
 from rankscope_report.outline import outline
 from rankscope_report.pages import course, speed, topology
+from rankscope_report.pages.baseline_panel import baseline_panel
 from rankscope_report.pages.rendering import render
 from rankscope_report.pages.site import Site
 from rankscope_schemas.history import RunDeltas
@@ -34,6 +35,7 @@ def run_page(view: RunView, site: Site) -> str:
         run=view.run,
         report=report,
         deltas=view.deltas,
+        baseline_panel=view.deltas and baseline_panel(report, view.deltas, site),
         outline=outline(report),
         impact=impact(report),
         advice=advice,

@@ -48,6 +48,8 @@ class ServedSite(Site):
         return self._at(f"runs/{run_id}/file", name=evidence.file, line=evidence.line) + f"#L{evidence.line}"
 
     def workload(self, name: str, gpus: int | None = None, simulated: bool | None = None) -> str:
+        if name in (".", ".."):
+            return self._at("workloads", name=name, gpus=gpus, simulated=simulated)
         return self._at(f"workloads/{quote(name, safe='')}", gpus=gpus, simulated=simulated)
 
     def compare(self, run_ids: Sequence[str] = ()) -> str:

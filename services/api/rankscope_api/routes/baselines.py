@@ -11,7 +11,7 @@ from rankscope_api.routes import NamedRun, Service, named_run
 from rankscope_api.service import require_report
 from rankscope_catalog.metrics import checked_targets
 from rankscope_report.baseline import describe_group, has_pace
-from rankscope_report.comparison import compare
+from rankscope_report.comparison import MOST_COMPARED, compare
 from rankscope_report.outcomes import MOST_GPUS
 from rankscope_report.scaling import DEFAULT_TARGET, scale
 from rankscope_schemas.history import BaselineHistory, Comparison, RunDeltas
@@ -21,8 +21,7 @@ from rankscope_store.columns import Key
 
 router = APIRouter(prefix="/api", tags=["history"])
 
-_MOST_COMPARED = 20
-_HISTORY_LENGTH = 50
+HISTORY_LENGTH = 50
 
 Workload = Annotated[str, Path(max_length=Key.longest)]
 Gpus = Annotated[int | None, Query(ge=0, le=MOST_GPUS, description="0 for unknown. By default, the latest run's.")]
@@ -39,6 +38,10 @@ class Comparisons(BaseModel):
     comparisons: list[Comparison]
 
 
+def ids_in(runs: list[str]) -> list[str]:
+    return [run_id for given in runs for run_id in given.split(",") if run_id]
+
+
 @router.get("/runs/{id}/deltas")
 async def get_deltas(run: NamedRun, service: Service) -> RunDeltas:
     """The run against its baseline, and what differs between them."""
@@ -53,7 +56,7 @@ async def get_baseline(
     service: Service,
     gpus: Gpus = None,
     simulated: Simulated = None,
-    limit: Annotated[int, Query(ge=1, le=1000, description="The most runs and pins to list.")] = _HISTORY_LENGTH,
+    limit: Annotated[int, Query(ge=1, le=1000, description="The most runs and pins to list.")] = HISTORY_LENGTH,
 ) -> BaselineHistory:
     """The present baseline, and the runs and pins that led to it."""
     async with service.database.reading() as connection:
@@ -99,9 +102,9 @@ async def compare_runs(
     runs: Annotated[list[str], Query(description="Two or more ids: repeated, or with commas.")], service: Service
 ) -> Comparisons:
     """Each later run against the first."""
-    ids = [run_id for given in runs for run_id in given.split(",") if run_id]
-    if not 2 <= len(ids) <= _MOST_COMPARED:
-        raise Problem(422, f"runs: give 2 to {_MOST_COMPARED} ids, as in ?runs=A,B")
+    ids = ids_in(runs)
+    if not 2 <= len(ids) <= MOST_COMPARED:
+        raise Problem(422, f"runs: give 2 to {MOST_COMPARED} ids, as in ?runs=A,B")
     first, *others = [(run_id, await service.report(await named_run(run_id, service))) for run_id in ids]
     return Comparisons(comparisons=[compare(*first, *other) for other in others])
 
