@@ -16,6 +16,7 @@ from rankscope.cli.correct import correct
 from rankscope.cli.diagnose import diagnose
 from rankscope.cli.events import events
 from rankscope.cli.explain import explain
+from rankscope.cli.export import export
 from rankscope.cli.inspect import inspect
 from rankscope.cli.launch import launch
 from rankscope.cli.nodes import nodes
@@ -40,6 +41,7 @@ app.command()(inspect)
 app.command()(simulate)
 app.command()(compare)
 app.command()(scaling)
+app.command()(export)
 app.command()(serve)
 app.command()(submit)
 app.command()(runs)

@@ -5,10 +5,8 @@ from collections.abc import Sequence
 from sqlalchemy.ext.asyncio import AsyncConnection
 
 from rankscope_report.baseline import WINDOW, baseline_of, describe_baseline
-from rankscope_report.comparison import conclude
-from rankscope_report.deltas import find_deltas
-from rankscope_report.differences import find_differences
-from rankscope_schemas.history import BaselineHistory, Group, RunDeltas, Setup
+from rankscope_report.run_deltas import run_deltas
+from rankscope_schemas.history import BaselineHistory, Group, RunDeltas
 from rankscope_store import history
 from rankscope_store.history import HistoryRow
 
@@ -21,26 +19,9 @@ async def deltas_of(connection: AsyncConnection, run_id: str) -> RunDeltas:
         return RunDeltas(run_id=run_id, summary="There is no baseline: the run was submitted without a workload.")
     recent = await history.counted_rows(connection, run.group, WINDOW, before=run)
     pinned = await history.pinned_row(connection, run.group)
-    baseline = baseline_of(recent, pinned)
-    described = describe_baseline(run.group, recent, pinned, earlier=True)
-    if not baseline:
-        return RunDeltas(run_id=run_id, group=run.group, summary=described)
-
-    deltas = find_deltas(baseline.metrics, run.metrics, recent)
-    status, summary = conclude(run, deltas, baseline_failed=bool(pinned and pinned.failed))
-    if run.standing == "drifted" and not pinned:
-        described += " The workload has drifted from its best pace, so this run stays out of later baselines."
-    setups = await history.setups_of(connection, [run_id, *baseline.run_ids])
-    own, *others = (setups.get(one, Setup()) for one in (run_id, *baseline.run_ids))
-    return RunDeltas(
-        run_id=run_id,
-        group=run.group,
-        baseline=baseline,
-        status=status,
-        summary=f"{summary} {described}",
-        deltas=deltas,
-        differences=find_differences(others, own),
-    )
+    against = [pinned] if pinned else recent
+    setups = await history.setups_of(connection, [run_id, *(row.run_id for row in against)])
+    return run_deltas(run, run.group, recent, pinned, setups)
 
 
 async def choose_group(connection: AsyncConnection, workload: str, gpus: int | None, simulated: bool | None) -> Group:

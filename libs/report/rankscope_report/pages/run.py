@@ -1,5 +1,6 @@
 """The page of one run."""
 
+from collections.abc import Mapping
 from dataclasses import dataclass, field
 
 from rankscope_report import advice
@@ -9,11 +10,13 @@ from rankscope_report.pages import course, speed, topology
 from rankscope_report.pages.baseline_panel import baseline_panel
 from rankscope_report.pages.rendering import render
 from rankscope_report.pages.site import Site
+from rankscope_schemas.excerpt import Excerpt
 from rankscope_schemas.history import RunDeltas
 from rankscope_schemas.picture import Picture
 from rankscope_schemas.report import Input, Report
 from rankscope_schemas.runs import Run
 
+CONTEXT_LINES = 10  # on either side of a quoted line
 _MOST_FILES = 200  # in each state; the JSON has them all
 
 
@@ -25,6 +28,7 @@ class RunView:
     picture: Picture = field(default_factory=Picture)
     run: Run | None = None
     deltas: RunDeltas | None = None
+    excerpts: Mapping[tuple[str, int], Excerpt] = field(default_factory=dict)  # by file and line, to open in place
 
 
 def run_page(view: RunView, site: Site) -> str:
@@ -35,6 +39,7 @@ def run_page(view: RunView, site: Site) -> str:
         run=view.run,
         report=report,
         deltas=view.deltas,
+        excerpts=view.excerpts,
         baseline_panel=view.deltas and baseline_panel(report, view.deltas, site),
         outline=outline(report),
         impact=impact(report),

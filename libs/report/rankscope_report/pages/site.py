@@ -13,6 +13,10 @@ class Site:
         """Whether a run's dates are real. In an export nothing was submitted, and they only give the order."""
         return True
 
+    def scenarios(self) -> Sequence[str]:
+        """The ids of the runs that a visitor can switch between."""
+        return ()
+
     def asset(self, name: str) -> str | None:
         """With no address, an asset is written into the page."""
         return None
