@@ -16,7 +16,7 @@ from rankscope_schemas.facts.signs import Sign
 from rankscope_schemas.report import Evidence, JobSummary, JobTimes, Moment
 
 # iteration 500 to /ckpt/gpt      global_step500      out/checkpoint-500
-_SAVED_STEP = re.compile(r"(?:^iteration |global_step|/checkpoint-)(\d{1,12})\b")
+SAVED_STEP = re.compile(r"(?:^iteration |global_step|/checkpoint-)(\d{1,12})\b")
 
 
 def summarise(job: Job, moments: Iterable[tuple[Place, str]], *, slow: bool) -> JobSummary:
@@ -27,8 +27,7 @@ def summarise(job: Job, moments: Iterable[tuple[Place, str]], *, slow: bool) -> 
     reports: list[PodStatus | ClusterEvent] = [*job.of(PodStatus), *job.of(ClusterEvent)]
     namespaces = {report.namespace for report in reports} - {None}
     steps = [series.last_step for series in course.steps or job.earlier.of(Steps) if series.last_step is not None]
-    checkpoints = [m for m in (*job.earlier.of(Milestone), *job.of(Milestone)) if m.what == "checkpoint" and m.detail]
-    checkpoint = max(reversed(checkpoints), key=lambda m: timeline.span(m.end).earliest, default=None)
+    checkpoint = last_checkpoint(job)
 
     moments = [*moments, *([(course.last_progress, "The last step.")] if course.last_progress else [])]
     moments += [(checkpoint.end, "The last checkpoint.")] if checkpoint else []
@@ -65,6 +64,11 @@ def summarise(job: Job, moments: Iterable[tuple[Place, str]], *, slow: bool) -> 
         ),
         frames=_frames(job, {place for place, _ in moments}),
     )
+
+
+def last_checkpoint(job: Job) -> Milestone | None:
+    checkpoints = [m for m in (*job.earlier.of(Milestone), *job.of(Milestone)) if m.what == "checkpoint" and m.detail]
+    return max(reversed(checkpoints), key=lambda m: job.timeline.span(m.end).earliest, default=None)
 
 
 def _is_from_simulator(job: Job) -> bool:
@@ -112,7 +116,7 @@ def _unsaved_s(job: Job, checkpoint: Milestone) -> float | None:
         return _stepping_s(job)  # an earlier attempt saved it
     if job.timeline.before(last, checkpoint.end):
         return 0
-    saved, step_s = _SAVED_STEP.search(checkpoint.detail or ""), pace(job).step_s
+    saved, step_s = SAVED_STEP.search(checkpoint.detail or ""), pace(job).step_s
     reached = next(series.last_step for series in job.course.steps if series.end == last) or 0
     is_stamped = None not in (job.timeline.seconds(last), job.timeline.seconds(checkpoint.end))
     if not is_stamped and saved and step_s and reached >= int(saved[1]):

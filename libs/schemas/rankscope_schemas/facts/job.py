@@ -121,6 +121,8 @@ class Steps(Fact):
     tokens_per_s: tuple[float, ...] = ()
     tokens_per_gpu_s: tuple[float, ...] = ()
     samples_per_s: tuple[float, ...] = ()
+    timed_steps: tuple[int, ...] = ()  # the step of each of `step_times_s`, where the lines give it
+    slowest: tuple[tuple[int, float], ...] = ()  # steps with their times, where the sample does not hold every one
 
 
 @record(kw_only=True)

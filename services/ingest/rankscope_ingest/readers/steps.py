@@ -58,6 +58,8 @@ class _Series:
     pace: Tally = field(default_factory=Tally)
 
     def fact(self, bar_times_s: tuple[float, ...]) -> Steps:
+        times_s = self.pace.step_times_s(bar_times_s)
+        sample = self.pace.sample_of(times_s)
         return Steps(
             at=self.first,
             last=_place(self.last) if self.count > 1 else None,
@@ -69,10 +71,12 @@ class _Series:
             latest_line=self.latest_line,
             previous_line=self.previous_line,
             serving=self.serving,
-            step_times_s=self.pace.step_times_s(bar_times_s),
+            step_times_s=times_s,
             tokens_per_s=self.pace.rate("tokens_per_s"),
             tokens_per_gpu_s=self.pace.rate("tokens_per_gpu_s"),
             samples_per_s=self.pace.rate("samples_per_s"),
+            timed_steps=sample.steps if sample else (),
+            slowest=sample.slowest if sample else (),
         )
 
 

@@ -76,7 +76,7 @@ def logged_times(job: Job) -> list[float]:
 
 def slowing(job: Job) -> tuple[Steps, float] | None:
     """A series with a quarter, or a last eighth, that is far slower than its first quarter; and by what factor."""
-    for steps in _latest_file(job, lambda steps: steps.step_times_s):
+    for steps in latest_file(job, lambda steps: steps.step_times_s):
         # A batch that is ramped up makes longer steps at the same throughput.
         each_s = _inverse(steps.tokens_per_s or steps.tokens_per_gpu_s or steps.samples_per_s)
         samples = each_s if 2 * len(each_s) > len(steps.step_times_s) else steps.step_times_s
@@ -89,7 +89,7 @@ def slowing(job: Job) -> tuple[Steps, float] | None:
     return None
 
 
-def _latest_file(job: Job, samples: Callable[[Steps], Sequence[float]]) -> list[Steps]:
+def latest_file(job: Job, samples: Callable[[Steps], Sequence[float]]) -> list[Steps]:
     """Another file repeats the same steps, or is another run's."""
     found = [steps for steps in job.course.steps or job.earlier.of(Steps) if samples(steps)]
     # A summary at the end of one rank's log must not hide the lines of another's.
@@ -100,7 +100,7 @@ def _latest_file(job: Job, samples: Callable[[Steps], Sequence[float]]) -> list[
 
 def _steady(job: Job, seconds: Callable[[Steps], Sequence[float]]) -> list[float]:
     """A log's first line always covers the start-up."""
-    each = [_plausible(seconds(steps)) for steps in _latest_file(job, seconds)]
+    each = [_plausible(seconds(steps)) for steps in latest_file(job, seconds)]
     later = [sample for samples in each for sample in without_warm_up(samples[1:], float)]
     return later or [sample for samples in each for sample in samples]
 

@@ -63,6 +63,11 @@ def skew_with_host(job: Job) -> Skew:
     return _skew_of(job, _traced(job, working, "computes or leaves its GPU idle"))
 
 
+def skew_outside_collectives(job: Job) -> Skew:
+    """All that a rank's peers wait for: its loader and its storage too."""
+    return _skew_of(job, _traced(job, lambda step: step.seconds - step.exposed_s, "is outside collectives"))
+
+
 def _skew_of(job: Job, works: dict[int, Work]) -> Skew:
     its_stages = stages(job, works.keys())
     usual_s = [median(fmean(works[rank].seconds.values()) for rank in stage) for stage in its_stages.members if stage]

@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 from typing import NamedTuple
 
-from rankscope_ingest.readers.pace.even import EvenSample
+from rankscope_ingest.readers.pace.numbered import NumberedSample
 
 # Lines closer together than this left a buffer at once, or are too close for stamps in milliseconds.
 _AT_ONCE_S = 0.01
@@ -26,7 +26,7 @@ class StepClock:
     """A clock that shows fractions of a second gives a time for each line, and any other one for each longer span."""
 
     def __init__(self) -> None:
-        self._fine, self._coarse = EvenSample(), EvenSample()
+        self._fine, self._coarse = NumberedSample(), NumberedSample()
         self._shows_fractions = False
         self._at_once = 0
         self._epoch: int | None = None
@@ -56,12 +56,16 @@ class StepClock:
             self._at_once += 1
             self._span_has_ties = True
         else:
-            self._fine.add(gap_s / (tick.step - previous.step))
+            self._fine.add_step(tick.step, gap_s / (tick.step - previous.step))
         if (span_s := seconds - self._span_start.seconds) >= COARSE_SPAN_S:
             # Lines in one second and then a long silence: a buffer was flushed.
             if not (self._span_has_ties and gap_s > span_s / 4):
-                self._coarse.add(span_s / (tick.step - self._span_start.step))
+                self._coarse.add_step(tick.step, span_s / (tick.step - self._span_start.step))
             self._span_start, self._span_has_ties = tick, False
+
+    @property
+    def samples(self) -> tuple[NumberedSample, ...]:
+        return self._fine, self._coarse
 
     @property
     def times_s(self) -> tuple[float, ...]:

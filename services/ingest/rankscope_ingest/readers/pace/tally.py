@@ -11,6 +11,7 @@ from rankscope_ingest.readers.pace.averages import STEP_METER, IntervalMeans, me
 from rankscope_ingest.readers.pace.clocks import Position, StepClock
 from rankscope_ingest.readers.pace.even import EvenSample
 from rankscope_ingest.readers.pace.figures import NUMBER, Basis, Batch, Figures, Quantity, is_evaluation, number
+from rankscope_ingest.readers.pace.numbered import NumberedSample
 from rankscope_ingest.readers.pace.positions import Counters
 from rankscope_ingest.readers.pace.shapes import by_shape, where
 from rankscope_ingest.stamps import find_stamp
@@ -48,7 +49,8 @@ class _Track:
     """One figure of one kind of line, once for each step."""
 
     printer: Hashable
-    sample: EvenSample = field(default_factory=EvenSample)
+    is_time: bool
+    sample: NumberedSample = field(default_factory=NumberedSample)
     recent: tuple[Hashable, ...] = ()
 
     def add(self, value: float, position: Position | None, printer: Hashable, text: str) -> None:
@@ -56,7 +58,10 @@ class _Track:
         mark = position or text
         if mark not in self.recent and (position or printer == self.printer):
             self.recent = (*self.recent[-1:], mark) if position else (mark,)
-            self.sample.add(value)
+            if position and self.is_time:
+                self.sample.add_step(position.step, value)
+            else:
+                self.sample.add(value)
 
 
 class Tally:
@@ -88,7 +93,7 @@ class Tally:
             if basis in _MAY_BE_TOTALS and position and counts_steps:
                 (self._totals if basis is Basis.TOTAL else self._bare_totals).add(position, value)
             if not (track := self._tracks.get((quantity, basis))):
-                track = self._tracks[quantity, basis] = _Track(printer)
+                track = self._tracks[quantity, basis] = _Track(printer, quantity == "step_s")
                 self._is_timed |= quantity == "step_s" and basis in (Basis.FRAMEWORK, Basis.NAMED)
             track.add(value, position, printer, text)
         if layout.has_meter and position and (shown := meter(STEP_METER, text)):
@@ -144,6 +149,12 @@ class Tally:
             return means_s
         clocked = self._totals.times_s or self._stamps.times_s
         return self._printed("step_s") or self._bare_times_s(clocked) or clocked or of_bar or self._average("step_s")
+
+    def sample_of(self, times_s: tuple[float, ...]) -> NumberedSample | None:
+        """The one that `step_times_s` chose, if it is of those that know their steps."""
+        printed = (track.sample for track in self._tracks.values() if track.is_time)
+        clocked = (sample for clock in (self._totals, self._stamps, self._bare_totals) for sample in clock.samples)
+        return next((sample for sample in (*printed, *clocked) if sample.count and sample.values == times_s), None)
 
     def _bare_times_s(self, clocked: tuple[float, ...]) -> tuple[float, ...]:
         times_s = self._values("step_s", Basis.BARE)
