@@ -3,7 +3,7 @@
 from collections.abc import Callable, Iterator
 
 from benchmarks.bench import Bench
-from benchmarks.rows import beside_peers, growth, guarding, history, scraping, services
+from benchmarks.rows import beside_peers, growth, guarding, history, pages, scraping, services
 from benchmarks.table import Result
 
 ROWS: dict[str, Callable[[Bench], Iterator[Result]]] = {
@@ -18,6 +18,7 @@ ROWS: dict[str, Callable[[Bench], Iterator[Result]]] = {
         services.upload,
         services.api_memory,
         history.history,
+        pages.pages,
         growth.imports,
         growth.xids,
         growth.collectives,

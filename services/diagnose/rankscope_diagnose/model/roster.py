@@ -49,6 +49,7 @@ class Roster:
         self._first_rank: dict[str | Stream, int] = {}  # of a host's or a stream's launcher
         self._launchers: dict[str, dict[int, Stream]] = defaultdict(dict)  # by host and first rank
         self._culprits: dict[int, Culprit] = {}
+        self.by_order_of_start: dict[Place, int] = {}  # a launcher's lines on workers that it knows only by pid
         # Processes whose rank and GPU are known, so that their other lines add nothing: host, pid and pod.
         self._settled: set[tuple[str | None, int | None, str | None]] = set()
         self._tasks_are_ranks = any(f.origin.task is not None for f in facts.speakers) and _tasks_are_ranks(facts.own)
@@ -219,10 +220,15 @@ class Roster:
             if is_a_worker and host and end.origin.pid and (first := self._first_rank_for(end)) is not None:
                 processes[host, first].setdefault(end.origin.pid, end.at)
         for (host, first), places in processes.items():
+            is_unbroken = max(places) - min(places) + 1 == len(places) and all(
+                self._by_pid.get((host, pid), rank) == rank for rank, pid in enumerate(sorted(places), start=first)
+            )
             # It starts them in the order of their ranks.
             for rank, pid in enumerate(sorted(places), start=first):
                 worker = self._worker(rank, places[pid])
                 worker.host = worker.host or host
+                if is_unbroken:
+                    self.by_order_of_start[places[pid]] = rank
 
 
 def _local_rank(fact: Fact) -> int | None:

@@ -8,6 +8,7 @@ from rankscope_diagnose.model.facts import Facts, from_job
 from rankscope_schemas.facts import AnyFact
 from rankscope_schemas.facts.base import Place
 from rankscope_schemas.facts.job import Steps
+from rankscope_schemas.report import Evidence
 
 
 class Rotation:
@@ -31,6 +32,15 @@ class Rotation:
     def original(self, place: Place) -> Place:
         """Where a line really stands, for quoting it."""
         return self._originals.get((place.file, place.line, place.text), place)
+
+    def quoted(self, place: Place) -> Evidence:
+        place = self.original(place)
+        return Evidence(file=place.file, line=place.line, text=place.text)
+
+    def joined(self, evidence: Evidence) -> tuple[str, int | None]:
+        """The file and line that the model has for a quoted line."""
+        name, offset = self._moves.get(evidence.file, (evidence.file, 0))
+        return name, evidence.line and evidence.line + offset
 
     def _moved(self, fact: AnyFact) -> AnyFact:
         if fact.at.file not in self._moves or not from_job(fact):
