@@ -108,12 +108,12 @@ def test_since_takes_a_zone_as_it_is_typed_into_a_url(api, unique):
         assert len(api.get(f"/api/runs?workload={unique}&since={since}").json()["items"]) == count
 
 
-def test_the_docs_page_lists_every_route_and_loads_nothing(api):
+def test_the_docs_page_lists_every_route_under_the_pages_policy(api):
     page = api.get("/docs").raise_for_status().text
     for path, methods in api.get("/openapi.json").json()["paths"].items():
         assert all(f"{method.upper()} {path}<" in page for method in methods)
     assert all(f"<code>{name}</code>" in page for name in ("wait", "idempotency-key", "files", "since"))
-    assert "//" not in page and "<script" not in page
+    assert "default-src 'none'" in api.get("/docs").headers["content-security-policy"]
 
 
 def test_a_deleted_run_is_gone_for_good(api, unique):

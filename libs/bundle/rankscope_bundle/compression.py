@@ -14,9 +14,9 @@ from typing import Any
 from rankscope_bundle.stream import Stream
 
 if sys.version_info >= (3, 14):
-    from compression import zstd
+    from compression import zstd as zstd
 else:
-    from backports import zstd
+    from backports import zstd as zstd
 
 
 @dataclass(frozen=True, slots=True)

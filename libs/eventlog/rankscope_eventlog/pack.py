@@ -1,9 +1,14 @@
 """An upload's files as one blob: a ZIP archive without compression, the same bytes for the same files."""
 
+import io
 import shutil
+import struct
 import zipfile
+from dataclasses import dataclass
 from pathlib import Path
-from typing import IO
+from typing import IO, Any
+
+_ENTRY_HEADER = struct.Struct("<26xHH")  # it ends in the lengths of the name and the extra field, which follow it
 
 
 class PackWriter:
@@ -39,3 +44,43 @@ def unpack(pack: IO[bytes], folder: Path) -> dict[str, Path]:
             with archive.open(member) as source, path.open("wb") as target:
                 shutil.copyfileobj(source, target, 1 << 20)
     return paths
+
+
+@dataclass(frozen=True, slots=True)
+class PackedFile:
+    """A file that is read where it lies. `zipfile` would read all that a seek passes over."""
+
+    pack: IO[bytes]
+    entry: zipfile.ZipInfo
+
+    def open(self) -> io.BufferedReader:
+        self.pack.seek(self.entry.header_offset)
+        lengths = _ENTRY_HEADER.unpack(self.pack.read(_ENTRY_HEADER.size))
+        return io.BufferedReader(_Stretch(self.pack, self.pack.tell() + sum(lengths), self.entry.file_size))
+
+
+def packed_files(pack: IO[bytes]) -> dict[str, PackedFile]:
+    with zipfile.ZipFile(pack) as archive:
+        return {entry.filename: PackedFile(pack, entry) for entry in archive.infolist()}
+
+
+class _Stretch(io.RawIOBase):
+    def __init__(self, file: IO[bytes], start: int, size: int) -> None:
+        self._file, self._start, self._size, self._position = file, start, size, 0
+
+    def readable(self) -> bool:
+        return True
+
+    def seekable(self) -> bool:
+        return True
+
+    def seek(self, offset: int, whence: int = io.SEEK_SET) -> int:
+        self._position = max((0, self._position, self._size)[whence] + offset, 0)
+        return self._position
+
+    def readinto(self, buffer: Any) -> int:
+        self._file.seek(self._start + self._position)
+        data = self._file.read(max(min(len(buffer), self._size - self._position), 0))
+        buffer[: len(data)] = data
+        self._position += len(data)
+        return len(data)

@@ -6,27 +6,34 @@ from importlib.metadata import version
 from fastapi import FastAPI
 
 from rankscope_api import pages
-from rankscope_api.auth import RequireToken
+from rankscope_api.auth import Gate
 from rankscope_api.health import Check, health_router
+from rankscope_api.pages.errors import answer_to
 from rankscope_api.problems import PROBLEM_RESPONSES, answer_with_problems
-from rankscope_api.routes import baselines, catalog, corrections, docs, events, nodes, runs, uploads
+from rankscope_api.routes import baselines, catalog, corrections, events, nodes, runs, uploads
 from rankscope_api.service import ApiService
+from rankscope_api.sessions import Sessions
+from rankscope_api.viewer import Viewer
 
 
 def health_app(checks: Sequence[Check]) -> FastAPI:
     """All that a role other than the API serves."""
-    return _app(checks, openapi_url=None)
+    app = _app(checks, openapi_url=None)
+    answer_with_problems(app, lambda _, problem: problem.response())
+    return app
 
 
 def api_app(service: ApiService, checks: Sequence[Check], token: str | None) -> FastAPI:
     app = _app(checks, openapi_url="/openapi.json")
+    answer_with_problems(app, answer_to)
     app.state.service = service
-    for resource in (uploads, runs, corrections, baselines, nodes, catalog, events, docs):
+    app.state.viewer = Viewer(service)
+    app.state.sessions = Sessions(token) if token else None
+    for resource in (uploads, runs, corrections, baselines, nodes, catalog, events):
         app.include_router(resource.router)
     for router in pages.ROUTERS:
         app.include_router(router, include_in_schema=False)
-    if token:
-        app.add_middleware(RequireToken, token=token)
+    app.add_middleware(Gate, sessions=app.state.sessions)
     return app
 
 
@@ -40,6 +47,5 @@ def _app(checks: Sequence[Check], openapi_url: str | None) -> FastAPI:
         redoc_url=None,
         responses=PROBLEM_RESPONSES,
     )
-    answer_with_problems(app)
     app.include_router(health_router(checks))
     return app

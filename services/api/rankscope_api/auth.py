@@ -1,30 +1,52 @@
-"""Requires the bearer token. As middleware it also covers routes that are added later, or do not exist."""
+"""Decides who gets in. As middleware it also covers routes that are added later, or do not exist."""
 
-import hashlib
-import hmac
+import time
 from dataclasses import dataclass
 
+from starlette.requests import Request
+from starlette.responses import Response
 from starlette.types import ASGIApp, Receive, Scope, Send
 
+from rankscope_api.browsers import is_same_origin, wants_page
+from rankscope_api.pages.errors import answer_to
+from rankscope_api.pages.sign_in import SIGN_IN, to_sign_in
 from rankscope_api.problems import Problem
+from rankscope_api.sessions import Sessions
 
-_OPEN_PATHS = ("/healthz", "/readyz")
+_OPEN_PATHS = ("/healthz", "/readyz", SIGN_IN)
+_READING = ("GET", "HEAD", "OPTIONS")
+_OTHER_SITE = (
+    "a browser may change something only from rankscope's own pages; a proxy must pass on `Host` or `X-Forwarded-Host`"
+)
 
 
 @dataclass(frozen=True)
-class RequireToken:
+class Gate:
+    """With no `sessions` the server has no token, and only keeps other sites' pages from changing things."""
+
     app: ASGIApp
-    token: str
+    sessions: Sessions | None
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
-        if scope["type"] == "lifespan" or scope["path"] in _OPEN_PATHS or self._is_authorised(scope):
-            await self.app(scope, receive, send)
-            return
-        detail = "send the server's token as `Authorization: Bearer TOKEN`"
-        await Problem(401, detail, headers={"WWW-Authenticate": "Bearer"}).response()(scope, receive, send)
+        refusal = None if scope["type"] == "lifespan" else self._refusal(Request(scope))
+        await (refusal or self.app)(scope, receive, send)
 
-    def _is_authorised(self, scope: Scope) -> bool:
-        scheme, _, offered = dict(scope["headers"]).get(b"authorization", b"").partition(b" ")
-        # Digests are compared, so that the time taken does not even tell the token's length.
-        digests = hashlib.sha256(offered.strip()).digest(), hashlib.sha256(self.token.encode()).digest()
-        return hmac.compare_digest(*digests) and scheme.lower() == b"bearer"
+    def _refusal(self, request: Request) -> Response | None:
+        has_session = False
+        if self.sessions and request.scope["path"] not in _OPEN_PATHS:
+            scheme, _, offered = request.headers.get("authorization", "").encode("latin-1").partition(b" ")
+            if self.sessions.is_token(offered) and scheme.lower() == b"bearer":
+                return None
+            has_session = self.sessions.is_among("; ".join(request.headers.getlist("cookie")), time.time())
+            if not has_session:
+                return to_sign_in(request) if wants_page(request) else _needs_token().response()
+        request.state.is_signed_in = has_session
+        same_origin = is_same_origin(request)
+        if request.method in _READING or same_origin or (same_origin is None and not has_session):
+            return None
+        return answer_to(request, Problem(403, _OTHER_SITE))
+
+
+def _needs_token() -> Problem:
+    detail = "send the server's token as `Authorization: Bearer TOKEN`, or in a browser reload the page to sign in"
+    return Problem(401, detail, headers={"WWW-Authenticate": "Bearer"})

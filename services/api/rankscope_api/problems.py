@@ -1,11 +1,11 @@
 """Every error as an RFC 9457 problem document."""
 
 import logging
-from collections.abc import Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from http import HTTPStatus
 from typing import Any
 
-from fastapi import FastAPI, Request
+from fastapi import FastAPI, Request, Response
 from fastapi.exceptions import RequestValidationError
 from fastapi.responses import JSONResponse
 from pydantic import BaseModel, Field
@@ -35,12 +35,12 @@ PROBLEM_RESPONSES: dict[int | str, dict[str, Any]] = {
 class Problem(Exception):
     def __init__(self, status: int, detail: str, id: str | None = None, headers: Mapping[str, str] | None = None):
         super().__init__(detail)
-        self._document = ProblemDocument(title=HTTPStatus(status).phrase, status=status, detail=detail, id=id)
-        self._headers = headers
+        self.document = ProblemDocument(title=HTTPStatus(status).phrase, status=status, detail=detail, id=id)
+        self.headers = headers
 
     def response(self) -> JSONResponse:
-        content = self._document.model_dump(exclude_none=True)
-        return JSONResponse(content, self._document.status, self._headers, MEDIA_TYPE)
+        content = self.document.model_dump(exclude_none=True)
+        return JSONResponse(content, self.document.status, self.headers, MEDIA_TYPE)
 
 
 def invalid(errors: Iterable[Mapping[str, Any]]) -> Problem:
@@ -50,13 +50,16 @@ def invalid(errors: Iterable[Mapping[str, Any]]) -> Problem:
     return Problem(422, "; ".join(details))
 
 
-def answer_with_problems(app: FastAPI) -> None:
+def answer_with_problems(app: FastAPI, answer_to: Callable[[Request, Problem], Response]) -> None:
+    async def answer(request: Request, error: Exception) -> Response:
+        return answer_to(request, _as_problem(request, error))
+
     # Starlette logs what reaches the handler for `Exception`, and nothing else.
     for kind in (Problem, HTTPException, RequestValidationError, ClientDisconnect, OSError, Exception):
-        app.add_exception_handler(kind, _answer)
+        app.add_exception_handler(kind, answer)
 
 
-async def _answer(request: Request, error: Exception) -> JSONResponse:
+def _as_problem(request: Request, error: Exception) -> Problem:
     match error:
         case Problem():
             problem = error
@@ -74,4 +77,4 @@ async def _answer(request: Request, error: Exception) -> JSONResponse:
             problem = Problem(503, error.strerror or str(error) or "timed out", headers={"Retry-After": "5"})
         case _:
             problem = Problem(500, "internal error; the server's log has the details")
-    return problem.response()
+    return problem

@@ -1,6 +1,6 @@
 """The dashboard's routes. They only read: whatever changes something goes through `/api`."""
 
-from rankscope_api.pages import assets, compare, nodes, run, runs, workload
+from rankscope_api.pages import assets, compare, docs, file, nodes, run, runs, sign_in, workload
 
 ROUTERS = [
     assets.router,
@@ -9,4 +9,7 @@ ROUTERS = [
     workload.router,
     compare.router,
     nodes.router,
+    file.router,
+    docs.router,
+    sign_in.router,
 ]

@@ -14,7 +14,6 @@ from rankscope_report.pages.site import Site
 from rankscope_schemas.report import Evidence
 
 _HEADERS = {
-    "Content-Security-Policy": f"{policy.LINKED}; frame-ancestors 'none'",
     "X-Content-Type-Options": "nosniff",
     "Referrer-Policy": "same-origin",
     "Cache-Control": "no-store",
@@ -26,6 +25,7 @@ class ServedSite(Site):
     """Every address is relative, so that a proxy may serve the pages under a prefix."""
 
     root: str
+    is_signed_in: bool = False
 
     def asset(self, name: str) -> str:
         return self._at(f"static/{name}", v=asset(name).version)
@@ -43,9 +43,11 @@ class ServedSite(Site):
         return self.api(f"runs/{run_id}" if form == "json" else f"runs/{run_id}/report?format={form}")
 
     def evidence(self, run_id: str, evidence: Evidence) -> str | None:
-        if evidence.line is None:
-            return None
-        return self._at(f"runs/{run_id}/file", name=evidence.file, line=evidence.line) + f"#L{evidence.line}"
+        return None if evidence.line is None else self.file(run_id, evidence.file, evidence.line)
+
+    def file(self, run_id: str, name: str, line: int | None = None, start: int | None = None) -> str:
+        address = self._at(f"runs/{run_id}/file", name=name, line=line, start=start)
+        return f"{address}#L{line}" if line and not start else address
 
     def workload(self, name: str, gpus: int | None = None, simulated: bool | None = None) -> str:
         if name in (".", ".."):
@@ -61,6 +63,9 @@ class ServedSite(Site):
     def node(self, name: str) -> str:
         return self._at(f"nodes/{quote(name, safe='')}")
 
+    def sign_out(self) -> str | None:
+        return self._at("sign-out") if self.is_signed_in else None
+
     def _at(self, path: str, /, **query: object) -> str:
         given = urlencode({name: value for name, value in query.items() if value is not None}, safe=",/")
         return f"{self.root}{path}?{given}" if given else f"{self.root}{path}"
@@ -68,11 +73,13 @@ class ServedSite(Site):
 
 def site_of(request: Request) -> ServedSite:
     depth = request.scope["raw_path"].count(b"/") - 1  # as the browser counts: an escaped slash is none
-    return ServedSite("../" * depth or "./")
+    return ServedSite("../" * depth or "./", getattr(request.state, "is_signed_in", False))
 
 
 Served = Annotated[ServedSite, Depends(site_of)]
 
 
-def page(document: str, status: int = 200) -> HTMLResponse:
-    return HTMLResponse(document, status, _HEADERS)
+def page(document: str, status: int = 200, its_policy: str = policy.LINKED) -> HTMLResponse:
+    return HTMLResponse(
+        document, status, {"Content-Security-Policy": f"{its_policy}; frame-ancestors 'none'", **_HEADERS}
+    )
