@@ -4,6 +4,9 @@ import uuid
 
 import pytest
 
+# A module may import from it before naming it as a plugin.
+pytest.register_assert_rewrite("tests.browser")
+
 
 @pytest.fixture(scope="session")
 def server_url(tmp_path_factory):
