@@ -61,7 +61,7 @@
     let next = old.firstChild;
     for (const [child, twin] of pairs) {
       // Moving an element would take its focus, so the white space between rows gives way instead.
-      while (twin?.id && next !== twin && next.nodeType === Node.TEXT_NODE) next = next.nextSibling;
+      while (twin instanceof Element && next instanceof Text) next = next.nextSibling;
       if (twin && twin === next) next = next.nextSibling;
       else old.insertBefore(twin ?? child, next);
       if (twin) merge(twin, child);

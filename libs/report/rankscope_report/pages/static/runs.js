@@ -64,7 +64,7 @@
         const { id } = await rankscope.send("POST", form.action, body);
         location.assign(form.dataset.simulate + id);
       } catch (error) {
-        alert.textContent = error instanceof TypeError ? "The server does not answer." : error.message;
+        alert.textContent = error instanceof TypeError ? "The server does not answer." : error.message.replace(/(^|; )simulate\./g, "$1");
         isSending = alert.hidden = false;
       }
     });

@@ -6,9 +6,13 @@
   };
   const counted = (count, noun) => `${count.toLocaleString("en")} ${noun}${count === 1 ? "" : "s"}`;
 
+  // What git or macOS left, which the command line leaves out too.
+  const isLitter = (path) => /(^|\/)(\._|(\.git|__MACOSX|\.DS_Store)(\/|$))/.test(path);
+
   // Calls `take(path, file)` for all that is under a dropped entry, with no file for what cannot be read.
   const walk = async (entry, take, isWanted) => {
     const path = entry.fullPath.slice(1);
+    if (isLitter(path)) return;
     try {
       if (entry.isFile) return take(path, await new Promise((resolve, reject) => entry.file(resolve, reject)));
       const reader = entry.createReader();
@@ -46,6 +50,7 @@
       if (request) return rankscope.say("An upload is under way. Cancel it first.");
       const target = chosen;
       const take = (path, file) => {
+        if (isLitter(path)) return;
         if (!file) return target.unreadable.push(path);
         // Two nodes' `dmesg.txt` both count, but the same file chosen twice must not.
         const identity = [path, file.size, file.lastModified].join("\n");
