@@ -5,6 +5,7 @@ import os
 import shutil
 import subprocess
 import venv
+import zipfile
 from pathlib import Path
 
 import httpx
@@ -14,6 +15,7 @@ from tests.servers import PATIENCE_S, Process, free_port
 
 pytestmark = pytest.mark.packaging
 CHECKOUT = Path(__file__).parents[1]
+PAGES = "rankscope_report/pages"
 
 
 def built_wheel(pip, folder):
@@ -23,6 +25,16 @@ def built_wheel(pip, folder):
 
 def last_commit(_pip, _folder):
     return f"git+{CHECKOUT.as_uri()}"
+
+
+def test_a_wheel_holds_every_template_and_static_file(tmp_path):
+    library = CHECKOUT / "libs/report"
+    files = (file for kind in ("templates", "static") for file in (library / PAGES / kind).rglob("*.*"))
+    wanted = {file.relative_to(library).as_posix() for file in files}
+    assert {f"{PAGES}/templates/run/verdict.html", f"{PAGES}/static/base.js"} <= wanted
+    venv.create(tmp_path / "venv", with_pip=True, symlinks=True)
+    with zipfile.ZipFile(built_wheel(tmp_path / "venv/bin/pip", tmp_path)) as wheel:
+        assert wanted <= set(wheel.namelist())
 
 
 @pytest.mark.parametrize("package", [built_wheel, last_commit])
@@ -43,8 +55,11 @@ def test_an_install_diagnoses_and_serves(package, tmp_path, monkeypatch):
 
     verdict = json.loads(output("diagnose", "job", "--format", "json"))["verdict"]
     assert verdict["cause"] == "gpu_lost"
-    for form in ("markdown", "html"):  # their templates are data files, which a build can lose
-        assert "node07" in output("diagnose", "job", "--format", form)
+    assert "node07" in output("diagnose", "job", "--format", "markdown")
+    page = output("diagnose", "job", "--format", "html")
+    assert all(part in page for part in ("node07", ".verdict {", "const rankscope"))  # a template, a style, a script
+    subprocess.run([rankscope, "export", "site", "--scenario", "healthy"], check=True, timeout=PATIENCE_S)
+    assert "plotly.js" in (tmp_path / "site/static/plotly.min.js").read_text(encoding="utf-8")
 
     port = free_port()
     url = f"http://127.0.0.1:{port}"

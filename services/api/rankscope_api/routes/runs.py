@@ -1,19 +1,24 @@
 """Reading and deleting runs."""
 
 import asyncio
+from contextlib import suppress
+from dataclasses import replace
 from datetime import UTC, datetime, timedelta
 from typing import Annotated, Literal
 
-from fastapi import APIRouter, Query, Response
+from fastapi import APIRouter, Query, Request, Response
 from fastapi.responses import HTMLResponse
 from pydantic import BaseModel, ConfigDict, Field
 
+from rankscope_api.problems import Problem
 from rankscope_api.routes import NamedRun, Service
 from rankscope_api.service import ApiService
+from rankscope_api.viewer import Viewer
 from rankscope_report.pages import policy
-from rankscope_report.pages.run import run_page
+from rankscope_report.pages.run import CONTEXT_LINES, run_page
 from rankscope_report.pages.site import Site
 from rankscope_schemas.events import RUN_ID_PATTERN
+from rankscope_schemas.excerpt import Excerpt
 from rankscope_schemas.report import Opinion, Report, Step, Verdict
 from rankscope_schemas.runs import Run
 from rankscope_store.runs import RunFilter, list_runs
@@ -89,12 +94,26 @@ async def get_council(run: NamedRun, service: Service) -> Council:
 @router.get(
     "/{id}/report", response_class=Response, responses={200: {"content": {"text/markdown": {}, "text/html": {}}}}
 )
-async def get_report(run: NamedRun, service: Service, format: Literal["markdown", "html"] = "markdown") -> Response:
+async def get_report(
+    run: NamedRun, service: Service, request: Request, format: Literal["markdown", "html"] = "markdown"
+) -> Response:
     """The incident report, with deltas where the run has a baseline. As HTML it is one file that loads nothing."""
     if format == "markdown":
         return Response(await service.incident_report(run), media_type="text/markdown", headers=_INERT)
-    document = await asyncio.to_thread(run_page, await service.view(run), Site())
+    view = await service.view(run)
+    excerpts = await _context_of(view.report.verdict, run, request.app.state.viewer)
+    document = await asyncio.to_thread(run_page, replace(view, excerpts=excerpts), Site())
     return HTMLResponse(document, headers={"Content-Security-Policy": policy.single_file()})
+
+
+async def _context_of(verdict: Verdict, run: Run, viewer: Viewer) -> dict[tuple[str, int], Excerpt]:
+    found = {}
+    for file, line in ((one.file, one.line) for one in verdict.evidence if one.line):
+        with suppress(Problem):  # a file that cannot be had must not cost the report
+            found[file, line] = await viewer.excerpt(
+                run, file, line, max(line - CONTEXT_LINES, 1), line + CONTEXT_LINES
+            )
+    return found
 
 
 @router.delete("/{id}", status_code=204)

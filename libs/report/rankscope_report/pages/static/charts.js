@@ -50,6 +50,7 @@
     { rootMargin: "1500px" },
   );
   rankscope.each("figure.chart", (figure) => nearScreen.observe(figure));
+  addEventListener("beforeprint", () => document.querySelectorAll("figure.chart:not([data-drawn])").forEach(draw));
   matchMedia("(prefers-color-scheme: dark)").addEventListener("change", () => {
     document.querySelectorAll("figure.chart[data-drawn]").forEach(draw);
   });
