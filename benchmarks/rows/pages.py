@@ -73,7 +73,7 @@ def pages(bench: Bench) -> Iterator[Result]:
 def _submit(url: str, archive: Path) -> str:
     with archive.open("rb") as file:
         query = {"wait": _PATIENCE_S}
-        answer = httpx.post(f"{url}/api/runs", files={"files": file}, params=query, timeout=None, trust_env=False)  # noqa: S113
+        answer = httpx.post(f"{url}/api/runs", files={"files": file}, params=query, timeout=None, trust_env=False)
     if answer.status_code != httpx.codes.OK or (run := answer.json())["status"] != "done":
         raise Failed(f"the upload gave {answer.status_code}: {answer.text[:300]}")
     LOST_GPU.check(run)

@@ -9,6 +9,8 @@ from rankscope_diagnose.diagnosis import diagnose
 from rankscope_ingest.observe import observe
 from rankscope_report.pages.course import gap, named_ranks
 from rankscope_schemas.picture.course import stretches
+from rankscope_schemas.simulation import Simulation
+from rankscope_simulator.simulate import write_evidence
 from tests import lines
 from tests.labelled import CASES
 
@@ -105,7 +107,30 @@ def test_ranks_whose_output_is_missing_are_not_silent(tmp_path):
     assert diagnosis.picture.course.waits.roots == []
 
 
+def test_ranks_stopped_before_the_timeout_are_not_silent(tmp_path):
+    write_evidence(Simulation(scenario="worker_failure", gpus=32), tmp_path)
+    diagnosis = diagnosed(tmp_path)
+    check_against_verdict(diagnosis)
+    sizes = {state: len(ranks) for state, ranks in states_of(diagnosis).items()}
+    assert sizes == {"culprit": 1, "stopped": 7, "waiting": 24}
+
+
 def test_an_absurd_world_size_is_not_drawn(tmp_path):
     log = [["using world size: 999999, data-parallel-size: 2"], lines.raises("2", "KeyError: 'x'")]
     diagnosis = diagnosed(tmp_path, train=log)
     assert (diagnosis.job.world_size, states_of(diagnosis)) == (999_999, {"culprit": [2]})
+
+
+def test_a_garbled_size_beside_a_timeout_is_not_counted_up_to(tmp_path):
+    diagnosis = diagnosed(tmp_path, train=[lines.init("0-3", 999_999_999), lines.timeout("0,1,3", "10:10:50")])
+    assert states_of(diagnosis)["waiting"] == [0, 1, 3]
+    assert "no_evidence" not in states_of(diagnosis)
+
+
+def test_a_kernel_log_in_another_zone_gets_no_gap(tmp_path):
+    xid = "[Tue Mar  3 15:00:50 2026] NVRM: Xid (PCI:0000:4c:00): 79, pid=7102, GPU has fallen off the bus."
+    (tmp_path / "gpu4").mkdir()
+    log = [lines.init("0-3", 4), lines.steps("10:00"), lines.timeout("0,1,3", "10:10:50")]
+    _, cause, wait, _ = diagnosed(tmp_path, train=log, **{"gpu4/dmesg": [[xid]]}).picture.course.timeline
+    assert (cause.kind, cause.time[-8:], cause.is_on_other_clock, cause.gap_s) == ("cause", "15:00:50", True, None)
+    assert wait.gap_s == 10

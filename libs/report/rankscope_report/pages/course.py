@@ -78,7 +78,7 @@ def panels(report: Report, picture: CoursePicture) -> Course:
 
 
 def named_ranks(ranks: Stretches) -> str:
-    parts = []
+    parts: list[str] = []
     for numbers in (range(*stretch) for stretch in ranks[:_MOST_STRETCHES]):
         if len(numbers) <= (2 if numbers.step == 1 else 4):
             parts += map(str, numbers)
@@ -91,7 +91,7 @@ def named_ranks(ranks: Stretches) -> str:
 
 def gap(seconds: int) -> str:
     """`+10 min`, `+1 h 5 min`: the two largest units."""
-    parts = []
+    parts: list[str] = []
     for unit, size in (("d", 86400), ("h", 3600), ("min", 60), ("s", 1)):
         count, seconds = divmod(seconds, size)
         if count or parts:

@@ -4,6 +4,8 @@ from collections.abc import Iterable
 from enum import StrEnum, auto
 from typing import Literal
 
+from pydantic import Field
+
 from rankscope_schemas.report import Evidence, Model
 
 # The arguments of `range`, for each stretch of evenly spaced ranks.
@@ -42,9 +44,9 @@ class Happening(Model):
 class Party(Model):
     """Ranks that did the same."""
 
-    ranks: Stretches = []
+    ranks: Stretches = Field(default_factory=list)
     unnamed: int = 0  # processes whose rank is not known
-    hosts: list[str] = []  # if they are few
+    hosts: list[str] = Field(default_factory=list)  # if they are few
     is_culprit: bool = False
     did: str = ""
     evidence: Evidence | None = None
@@ -54,10 +56,10 @@ class Party(Model):
 class Waits(Model):
     """Each of `tiers` waits for the next, and the last for `roots`. A mismatch has only `sides`."""
 
-    tiers: list[list[Party]] = []
-    roots: list[Party] = []
-    others: list[Party] = []  # they wait too, and the evidence does not tie them to the roots
-    sides: list[Party] = []
+    tiers: list[list[Party]] = Field(default_factory=list)
+    roots: list[Party] = Field(default_factory=list)
+    others: list[Party] = Field(default_factory=list)  # they wait too, and the evidence does not tie them to the roots
+    sides: list[Party] = Field(default_factory=list)
     dispute: str = ""
 
 
@@ -78,12 +80,12 @@ class RankState(StrEnum):
 class RankMap(Model):
     states: dict[RankState, Stretches]
     # A name, its ranks, and which of `gpu_orders` gives their GPUs. A rank on none of them has no known host.
-    hosts: list[tuple[str, Stretches, int]] = []
-    gpu_orders: list[list[int | None]] = []
-    blamed_hosts: list[str] = []  # culprits with no rank
+    hosts: list[tuple[str, Stretches, int]] = Field(default_factory=list)
+    gpu_orders: list[list[int | None]] = Field(default_factory=list)
+    blamed_hosts: list[str] = Field(default_factory=list)  # culprits with no rank
 
 
 class CoursePicture(Model):
-    timeline: list[Happening] = []
+    timeline: list[Happening] = Field(default_factory=list)
     waits: Waits | None = None
     ranks: RankMap | None = None

@@ -12,6 +12,8 @@ from rankscope_schemas.facts.job import CollectiveTimeout, Exit, GroupProgress
 from rankscope_schemas.facts.record import record
 from rankscope_schemas.facts.signs import Sign
 
+_RANKS_ON_A_NODE = 8
+
 
 @record()
 class Wait:
@@ -100,9 +102,11 @@ def silent_ranks(job: Job) -> list[int]:
     heard = roster.workers.keys() - roster.adopted
     in_snapshots = {who for view in job.snapshots.views for who in view.waiting}
     silent = heard - waiting.keys() - in_snapshots
+    if (roster.world_size or 0) - len(heard) - len(waiting) - len(in_snapshots) >= _RANKS_ON_A_NODE:
+        return []  # as below, but without counting up to a size that may be garbled
     unseen = set(range(roster.world_size or 0)) - heard - waiting.keys() - in_snapshots
     per_file = max(Counter(place.file for place in waiting.values()).values())
-    if len(unseen) >= min(per_file, 8):
+    if len(unseen) >= min(per_file, _RANKS_ON_A_NODE):
         return []  # as many as a node holds: its log is more likely missing
     ranks = sorted(silent | unseen)
     # A launcher stops its workers at the first abort, so where many are silent, most just had no time to speak.

@@ -65,12 +65,18 @@ def _states(job: Job, verdict: Verdict, waits: Waits | None) -> Iterator[tuple[R
 
 def _stops(job: Job) -> dict[int | None, Place]:
     """Where each rank was told to stop, or ended as if it had been."""
-    roster, failed = job.roster, set(map(id, job.course.exits))
+    failed = set(map(id, job.course.exits))
     stops = [end for end in job.of(Exit) if id(end) not in failed and (end.stopped or end.code != 0)]
-    return {
-        roster.by_order_of_start.get(end.at) if (rank := roster.rank_of(end)) is None else rank: end.at
-        for end in reversed(stops)
-    }
+    return {_rank_that_ended(job, end): end.at for end in reversed(stops)}
+
+
+def _rank_that_ended(job: Job, end: Exit) -> int | None:
+    """A launcher names the workers that it stops only by their process ids."""
+    if (rank := job.roster.rank_of(end)) is None:
+        rank = job.roster.by_order_of_start.get(end.at)
+    if rank is None and end.origin.pid:
+        rank = job.snapshots.rank_with_pid(job.hosts.stated(end), end.origin.pid)
+    return rank
 
 
 def _drawn_waiting(waits: Waits | None) -> Iterator[int]:

@@ -2,7 +2,7 @@
 
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
-from math import floor
+from math import floor, inf
 from typing import Literal, NamedTuple
 
 from rankscope_diagnose.model.facts import from_job
@@ -30,9 +30,11 @@ class _Entry(NamedTuple):
 def draw_timeline(job: Job, assessment: Assessment) -> list[Happening]:
     if not job.course.failed:
         return []
-    found = _of_findings(job, _told(assessment.findings))
-    symptoms = [entry for entry in found if entry.happening.kind == "symptom"]
-    entries = [*_progress(job, assessment), *(e for e in found if e not in symptoms), *_start_of_wait(job), *symptoms]
+    told = _told(assessment.findings)
+    faults = [finding for finding in told if finding.role is not Role.SYMPTOM]
+    symptoms = sorted((one for one in told if one.role is Role.SYMPTOM), key=lambda one: _no_later_than(job, one))
+    found = _of_findings(job, [*faults, *symptoms])
+    entries = [*_progress(job, assessment), *found[: len(faults)], *_start_of_wait(job), *found[len(faults) :]]
     return list(_in_order(job, entries)) if len(entries) > 1 else []
 
 
@@ -48,6 +50,12 @@ def _told(findings: Sequence[Finding]) -> list[Finding]:
     return [one for role, most in _MOST.items() for one in [f for f in events if f.role is role and f.evidence][:most]]
 
 
+def _no_later_than(job: Job, finding: Finding) -> tuple[float, int]:
+    """The stamps below a line put it in order, though they give it no time."""
+    file, line = job.rotation.joined(finding.evidence[0])
+    return (job.timeline.latest(Place(file, line, "")), line) if line else (-inf, 0)
+
+
 def _progress(job: Job, assessment: Assessment) -> list[_Entry]:
     checkpoint, step, number = last_checkpoint(job), job.course.last_progress, assessment.job.last_step
     told = [(checkpoint.end, f"The last checkpoint: {checkpoint.detail}")] if checkpoint else []
@@ -61,7 +69,9 @@ def _progress(job: Job, assessment: Assessment) -> list[_Entry]:
 
 
 def _start_of_wait(job: Job) -> Iterator[_Entry]:
-    began = ((s - t.waited_s, t) for t in job.course.timeouts if t.waited_s and (s := job.timeline.seconds(t.at)))
+    began = (
+        (s - round(t.waited_s), t) for t in job.course.timeouts if t.waited_s and (s := job.timeline.seconds(t.at))
+    )
     if (first := min(began, key=lambda pair: pair[0], default=None)) and first[0] > 0:
         what = "The wait began, counting back from the timeout."
         yield _Entry(Happening(kind="wait", what=what, evidence=job.rotation.quoted(first[1].at)), first[0])
@@ -106,7 +116,7 @@ def _is_on_other_clock(job: Job, fact: Fact, seconds: float) -> bool:
 
 def _in_order(job: Job, entries: Sequence[_Entry]) -> Iterator[Happening]:
     """`entries` are in the order of cause and effect. One with no time stays behind all that it follows in that."""
-    keys, latest = [], float("-inf")
+    keys, latest = [], -inf
     for entry in entries:
         if entry.seconds is not None:
             latest = max(latest, floor(entry.seconds))

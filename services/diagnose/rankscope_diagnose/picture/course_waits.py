@@ -38,7 +38,8 @@ def draw_waits(job: Job, verdict: Verdict) -> Waits | None:
     if not tiers:
         return Waits(others=parties.abreast(others))
     if len(tiers) > _MOST_TIERS:  # a pipeline has a tier for each stage
-        tiers[_MOST_TIERS - 1 :] = [[replace(_merged([b for t in tiers[_MOST_TIERS - 1 :] for b in t]), absent=[])]]
+        farthest = _merged([blockage for tier in tiers[_MOST_TIERS - 1 :] for blockage in tier])
+        tiers[_MOST_TIERS - 1 :] = [[replace(farthest, absent=[])]]
     return Waits(
         tiers=[parties.abreast(tier) for tier in reversed(tiers)],
         roots=parties.of_roots(roots),
@@ -68,7 +69,7 @@ class _Parties:
             hosts=sorted(filter(None, hosts)) if are_few else [],
             is_culprit=bool(members) and all(map(self.is_culprit, members)),
             did=did,
-            evidence=at and self._job.rotation.quoted(at),
+            evidence=self._job.rotation.quoted(at) if at else None,
         )
 
     def waiting_in(self, blockage: Blockage) -> Party:
@@ -147,7 +148,7 @@ def _known_waits(job: Job) -> Iterator[Blockage]:
     snapshots = job.snapshots
     yield from (replace(one, absent=[]) for view in snapshots.views[:2] for one in view.blockages)
     yield from _timeouts(job)
-    rest: dict[Who, Place] = {rank: at for rank, at in timed_out_ranks(job).items()}
+    rest = dict[Who, Place](timed_out_ranks(job).items())
     rest |= {who: at for view in snapshots.views for who, at in view.waiting.items()}
     # Stacks inside a collective are of any moment, unless something shows that the job hung.
     if rest and (snapshots.sign or job.course.timeouts or job.course.missing):
@@ -155,13 +156,14 @@ def _known_waits(job: Job) -> Iterator[Blockage]:
 
 
 def _timeouts(job: Job) -> Iterator[Blockage]:
-    inside: dict[tuple[str | None, int | None, str | None], dict[Who, Place]] = defaultdict(dict)
+    inside: dict[str, dict[Who, Place]] = defaultdict(dict)
     for wait in waits(job):
-        if wait.rank is not None:
-            inside[wait.timeout.operation, wait.timeout.sequence, wait.group].setdefault(wait.rank, wait.timeout.at)
-    for (operation, sequence, group), places in inside.items():
+        operation, sequence = wait.timeout.operation, wait.timeout.sequence
         what = f"{operation} {sequence}" if operation and sequence is not None else _SOME_COLLECTIVE
-        what += f" of group {group}" if group and not group.startswith("0") else ""
+        what += f" of group {wait.group}" if wait.group and not wait.group.startswith("0") else ""
+        if wait.rank is not None:
+            inside[what].setdefault(wait.rank, wait.timeout.at)
+    for what, places in inside.items():
         yield Blockage(what=what, at=next(iter(places.values())), waiters=list(places), absent=[])
 
 
@@ -177,7 +179,7 @@ def _unplaced(blockages: Iterable[Blockage], placed: set[Who]) -> list[Blockage]
 
 def _merged(blockages: Sequence[Blockage]) -> Blockage:
     return Blockage(
-        what=f"{counted(len(blockages), 'collective')}, such as {blockages[0].what}",
+        what=f"{counted(len(blockages), 'operation')}, such as {blockages[0].what}",
         at=blockages[0].at,
         waiters=[who for blockage in blockages for who in blockage.waiters],
         absent=list({who: None for blockage in blockages for who in blockage.absent}),

@@ -165,7 +165,8 @@
     } else {
       const odd = job.rows.filter((row) => row.odd).sort((one, other) => one.odd.order - other.odd.order);
       const shown = odd.slice(0, MOST_THAT_DIFFER);
-      const heading = `Where ranks differ${odd.length > shown.length ? `: the first ${shown.length} of ${counted(odd.length, "row")}` : ""}`;
+      const noun = odd.every((row) => row.host !== null) ? "host" : "row";
+      const heading = odd.length > shown.length ? `The first ${shown.length} of ${counted(odd.length, noun)} that differ` : "Where ranks differ";
       if (odd.length) first.append(make("h3", {}, heading), inFull(shown, heading, tell));
       overview(map.querySelector("[data-part=all]"), job, tell);
     }

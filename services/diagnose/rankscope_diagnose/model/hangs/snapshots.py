@@ -56,7 +56,7 @@ class Snapshots:
         for peer in (peer for report in reports for peer in report.peers):
             address, pid = peer.process.address, peer.process.pid
             host = self._hosts.by_address(address)
-            rank = peer.rank if peer.rank is not None else self._rank_with_pid(host, pid)
+            rank = peer.rank if peer.rank is not None else self.rank_with_pid(host, pid)
             if rank is not None:
                 known[peer.process] = rank
                 self._roster.adopt(rank, peer.at, host or address, peer.gpu)
@@ -83,7 +83,7 @@ class Snapshots:
             origin, host = stack.origin, self._hosts.stated(stack)
             rank = self._roster.rank_of(stack)
             if rank is None and origin.pid:
-                rank = self._rank_with_pid(host, origin.pid)
+                rank = self.rank_with_pid(host, origin.pid)
             if rank is None and origin.pid and len(in_ras := self._ras_pids.get(origin.pid, [])) == 1:
                 latest[in_ras[0]] = stack
             elif rank is not None or (is_one_node and (rank := origin.local_rank) is not None):
@@ -94,7 +94,7 @@ class Snapshots:
                 latest[Stranger(_name_of(stack), host)] = stack
         return latest
 
-    def _rank_with_pid(self, host: str | None, pid: int) -> int | None:
+    def rank_with_pid(self, host: str | None, pid: int) -> int | None:
         """Hosts reuse each other's process ids, so without a host the id must be the only one of a known roster."""
         if worker := self._roster.with_pid(host, pid):
             return worker.rank
