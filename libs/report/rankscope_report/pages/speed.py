@@ -19,6 +19,7 @@ _MEASURES = {
 }
 _LOGARITHMIC_FROM = 10  # times the median; a first step that compiles would flatten all the others
 _MOST_MARKERS = 60
+_FEWEST_OF_A_FAILURE = 10  # the few steps of a log's tail say nothing of a crash
 _MEDIAN_LINE = {"color": "var(--faint)", "width": 1, "dash": "dash"}
 
 
@@ -31,11 +32,13 @@ class SpeedPanels:
     ranks: RankTimes | None
     ranks_note: str
     bands: Chart | None
-    to_collect: list[tuple[str, str]]  # what is not shown, and what would show it
+    unmeasured: list[tuple[str, str]]  # what is not shown, and what would show it
 
 
 def panels(report: Report, picture: SpeedPicture) -> SpeedPanels:
     parts, steps, ranks = step_parts(report.metrics), picture.steps, picture.ranks
+    if steps and report.job.failed and len(steps.places) < _FEWEST_OF_A_FAILURE:
+        steps = None
     lacking = [
         ("Step breakdown", "torch.profiler traces over 20 steps, or the framework's timers", not parts),
         ("Step time", "a log with the time of each step, or with time stamps on its step lines", not steps),
@@ -49,7 +52,7 @@ def panels(report: Report, picture: SpeedPicture) -> SpeedPanels:
         ranks=ranks,
         ranks_note=_ranks_note(ranks, report.job.world_size) if ranks else "",
         bands=_band_chart(ranks) if ranks and ranks.bands else None,
-        to_collect=[(what, how) for what, how, lacks in lacking if lacks and not report.job.failed],
+        unmeasured=[(what, f"collect {how}.") for what, how, lacks in lacking if lacks and not report.job.failed],
     )
 
 

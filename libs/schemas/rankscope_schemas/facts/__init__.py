@@ -17,6 +17,7 @@ from rankscope_schemas.facts.job import (
     Milestone,
     MissingRanks,
     Process,
+    Ring,
     Setting,
     Steps,
     Timer,
@@ -77,6 +78,7 @@ AnyFact = (
     | Process
     | Profile
     | RasReport
+    | Ring
     | Setting
     | SlurmNode
     | SlurmRecord

@@ -49,6 +49,14 @@ class Member(Fact):
 
 
 @record(kw_only=True)
+class Ring(Fact):
+    """The order of a communicator's first ring, in its own ranks. NCCL prints only the start of a long one."""
+
+    kind: Literal["ring"] = "ring"
+    ranks: tuple[int, ...]
+
+
+@record(kw_only=True)
 class Transport(Fact):
     """NCCL chose a network, or (`in_use`) connected two ranks over it."""
 

@@ -67,6 +67,7 @@ class Collectives(Fact):
     size_bytes: int | None = None  # the mean, as nccl-tests counts: the whole buffer, and not one rank's share
     times_s: tuple[float, ...]  # an even sample
     total_s: float
+    on_tree: bool = False  # some ran NCCL's tree algorithm, by their kernel's name
 
 
 @record(kw_only=True)

@@ -10,6 +10,7 @@ from rankscope_simulator.writers.machine import Nic
 from rankscope_simulator.writers.sampling import watched_hosts
 
 NCCL_VERSION = "2.26.2"
+_RING_LINE = 127  # characters
 
 
 def cpu_bindings(job: Job) -> Iterator[str]:
@@ -43,8 +44,16 @@ def nccl_start(job: Job) -> Iterator[str]:
                 layout = f"nRanks {job.gpus} nNodes {len(job.hosts)} localRanks {len(host.ranks)} localRank {gpu}"
                 listed = _listed_nics(job, host, gpu)
                 messages[:0] = [*_set_up(job, host, listed), f"{comm} {layout} MNNVL 0"]
+                messages += [_ring_order(job)] if rank == 0 and job.gpus > 1 else []
                 messages += _connections(job, number, gpu, listed)
             yield from (f"{host.name}:{pid}:{pid + 212} [{gpu}] NCCL INFO {message}" for message in messages)
+
+
+def _ring_order(job: Job) -> str:
+    """The first rank prints the first ring, as far as NCCL's buffer holds it."""
+    width, channels = len(str(job.gpus - 1)), len(job.hosts[0].ranks)
+    order = "".join(f" {rank:{width}}" for rank in range(min(job.gpus, _RING_LINE)))
+    return f"Channel 00/{channels:02} :{order if len(order) <= _RING_LINE else order[: _RING_LINE - 3] + '...'}"
 
 
 def _listed_nics(job: Job, host: Host, gpu: int) -> list[Nic]:

@@ -1,5 +1,6 @@
 """The time of each step, from the log that the pace was read from, or else from the traces."""
 
+import re
 from collections import defaultdict
 from collections.abc import Sequence
 from itertools import pairwise
@@ -19,6 +20,8 @@ _FEWEST_POINTS, _MOST_POINTS, _MOST_CHECKPOINTS = 3, 600, 200
 _LONGEST_STEP_S = 1e9
 _SMALLEST_SAMPLE = 256  # a reader keeps at least as many of a series that it thins
 _NO_STEP = -1
+# ckpt/step_500      at step 500      iter_0000500.pt
+_NAMED_STEP = re.compile(r"(?<![a-z])(?:step|iter)[ _=-]?(\d{1,12})\b")
 
 
 def step_times(job: Job) -> StepTimes | None:
@@ -34,7 +37,8 @@ def _logged(job: Job) -> StepTimes | None:
         points = [(place, time_s) for place, (_, time_s) in enumerate(points, 1)]
     kept = _thinned(points)
     may_miss = any(len(one.step_times_s) >= _SMALLEST_SAMPLE and _points_of(one)[0][0] == _NO_STEP for one in series)
-    saved = (SAVED_STEP.search(one.detail or "") for one in job.of(Milestone) if one.what == "checkpoint")
+    names = (one.detail for one in job.of(Milestone) if one.what == "checkpoint" and one.detail)
+    saved = (SAVED_STEP.search(name) or _NAMED_STEP.search(name) for name in names)
     return StepTimes(
         source="log",
         numbered=numbered,

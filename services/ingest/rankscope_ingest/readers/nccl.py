@@ -11,7 +11,7 @@ from rankscope_ingest.pci import nccl_bus_id, pci_address
 from rankscope_ingest.readers.patterns import PatternReader, number, on
 from rankscope_ingest.readers.ports.values import gid_address, link_layer
 from rankscope_schemas.facts.base import Origin
-from rankscope_schemas.facts.job import Member, Process, Setting, Transport
+from rankscope_schemas.facts.job import Member, Process, Ring, Setting, Transport
 from rankscope_schemas.facts.network import LinkLayer
 
 _JOINS = r"- Init (?:START|COMPLETE)"
@@ -122,6 +122,11 @@ class NcclReader(PatternReader):
     )
     def host_memory_used(self, line: Line, found: re.Match[str]) -> Iterator[Transport]:
         yield Transport(at=line.place(found[0]), origin=line.origin, network=found[1], in_use=True, gpudirect=False)
+
+    # gpu4:71:93 [0] NCCL INFO Channel 00/08 :    0   7   6   5   4   3   2   1   8  15  14  13  12  11  10   9
+    @on(r"INFO Channel 00/\d\d+ : +0+ +\d", r"Channel 00/\d+ :((?: +\d{1,7}(?![\w.\[])){2,64})")
+    def ring(self, line: Line, found: re.Match[str]) -> Iterator[Ring]:
+        yield Ring(at=line.place(found[0]), origin=line.origin, ranks=tuple(map(int, found[1].split())))
 
     # gpu4:71:93 [0] NCCL INFO comm 0x55d0 rank 0 nRanks 16 nNodes 2 localRanks 8 localRank 0 MNNVL 0
     @on(r" nNodes (?:[2-9]|1\d)", r"nRanks \d+ nNodes (\d+)", sampled=True)

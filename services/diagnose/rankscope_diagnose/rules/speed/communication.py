@@ -23,7 +23,7 @@ from rankscope_schemas.report import Confidence, Culprit
 
 Reason = tuple[str, Place]
 
-_FULL_SHARE = 0.75  # of a link's rate. Tuned collectives reach 80 to 95%, and no job sends all the time.
+FULL_SHARE = 0.75  # of a link's rate. Tuned collectives reach 80 to 95%, and no job sends all the time.
 _ROOMY_SHARE = 0.5
 _BUSY_SOFTIRQ_PERCENT = 10  # of all CPUs, while a few cores take all of a NIC's interrupts
 _NOTICEABLE_SHARE = 0.15  # of the step
@@ -44,7 +44,7 @@ def fabric_is_full(job: Job) -> Iterator[Suspect]:
     exposed, reasons = exposure(job), _signs_of_a_full_fabric(job)
     if not reasons or (exposed and not exposed.dominates):
         return
-    is_busy = any(use.value >= _FULL_SHARE for use in link_use(job)[:1])
+    is_busy = any(use.value >= FULL_SHARE for use in link_use(job)[:1])
     if exposed or (is_busy and job.course.steps and not job.of(Benchmark)):
         is_sure = exposed and exposed.of_the_step and is_busy and len(reasons) > 1
         yield _suspect(exposed, reasons, Confidence.HIGH if is_sure else Confidence.MEDIUM)
@@ -131,13 +131,13 @@ def _signs_of_a_full_fabric(job: Job) -> list[Reason]:
     reasons = [
         (f"{_port(use)} carries {use.value:.0%} of its rate", use.at)
         for use in link_use(job)[:1]
-        if use.value >= _FULL_SHARE
+        if use.value >= FULL_SHARE
     ]
     for worst in congestion(job)[:1]:
         rise = worst.rise
         during = f" in {rise.seconds:,.0f} s" if rise.seconds else ""
         reasons.append((f"{_port(rise)} counted {rise.value:,.0f} {worst.what}{during}", rise.at))
-    if bandwidth and bandwidth.between_nodes and (bandwidth.efficiency or 0) >= _FULL_SHARE and not bandwidth.of_a_test:
+    if bandwidth and bandwidth.between_nodes and (bandwidth.efficiency or 0) >= FULL_SHARE and not bandwidth.of_a_test:
         reasons.append((f"they reach {bandwidth.efficiency:.0%} of the links' rate", bandwidth.at))
     for level in sorted(host_load(job).levels(Load.SOFTIRQ_PERCENT), key=lambda level: -level.value)[:1]:
         if reasons and level.value >= _BUSY_SOFTIRQ_PERCENT:

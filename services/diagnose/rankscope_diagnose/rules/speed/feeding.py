@@ -21,8 +21,8 @@ Reason = tuple[str, Reading]
 _DOMINANT_SHARE = 0.2  # of the step; a loader that keeps up costs a percent or two
 _FEWEST_STEPS = 3
 _IDLE_SHARE, _FEWEST_SAMPLES = 0.6, 3  # GPU utilisation below this is starved: training keeps it above 0.9
-_IOWAIT_PERCENT = 10  # of all CPUs
-_BUSY_PERCENT = 90
+IOWAIT_PERCENT = 10  # of all CPUs
+BUSY_PERCENT = 90
 # An NVMe disk shows 100% busy long before it is full, so a busy disk counts only if its requests also queue.
 _QUEUED_MS, _SLOW_MS = 5, 50
 
@@ -103,7 +103,7 @@ def _starvation(job: Job) -> _Starvation | None:
             confidence = Confidence.MEDIUM if confidence is Confidence.HIGH else confidence
         return _Starvation(claim, parts.loader.at, share, culprits, confidence)
     # Samples that rise from nothing to full may only show the job starting.
-    gpus = [its for its in used_gpus(job) if its.count >= _FEWEST_SAMPLES and (its.first or its.latest < _BUSY_PERCENT)]
+    gpus = [its for its in used_gpus(job) if its.count >= _FEWEST_SAMPLES and (its.first or its.latest < BUSY_PERCENT)]
     if gpus and (busy := mean_utilisation(gpus)) < _IDLE_SHARE:
         idlest = min(gpus, key=lambda series: series.mean)
         claim = f"the GPUs are busy only {busy:.0%} of the time"
@@ -135,13 +135,13 @@ def _where(reading: Reading) -> str:
 
 def _busy_workers(job: Job, starved: _Starvation) -> list[Reason]:
     workers = _levels(job, starved, Load.LOADER_CPU_PERCENT)
-    if workers and (usual := median(worker.value for worker in workers)) >= _BUSY_PERCENT * 0.9:
+    if workers and (usual := median(worker.value for worker in workers)) >= BUSY_PERCENT * 0.9:
         return [(f"{counted(len(workers), 'loader worker')} each use {usual:.0f}% of a core", workers[0])]
     return []
 
 
 def _busy_cpus(job: Job, starved: _Starvation) -> list[Reason]:
-    full = [level for level in _levels(job, starved, Load.CPU_BUSY_PERCENT)[:1] if level.value >= _BUSY_PERCENT]
+    full = [level for level in _levels(job, starved, Load.CPU_BUSY_PERCENT)[:1] if level.value >= BUSY_PERCENT]
     return [*_busy_workers(job, starved), *((f"the CPUs{_where(its)} are {its.value:.0f}% busy", its) for its in full)]
 
 
@@ -151,12 +151,12 @@ def _slow_storage(job: Job, starved: _Starvation) -> list[Reason]:
     reasons = [
         (f"the CPUs{_where(level)} wait for I/O {level.value:.0f}% of the time", level)
         for level in _levels(job, starved, Load.IOWAIT_PERCENT)[:1]
-        if level.value >= _IOWAIT_PERCENT
+        if level.value >= IOWAIT_PERCENT
     ]
     waits = {(level.host, level.device): level for level in reversed(_levels(job, starved, Load.DISK_WAIT_MS))}
     busy = {(level.host, level.device): level for level in reversed(_levels(job, starved, Load.DISK_BUSY_PERCENT))}
     for disk, level in reversed(busy.items()):
-        if level.value >= _BUSY_PERCENT and (waits[disk].value >= _QUEUED_MS if disk in waits else bool(reasons)):
+        if level.value >= BUSY_PERCENT and (waits[disk].value >= _QUEUED_MS if disk in waits else bool(reasons)):
             return [*reasons, (f"{level.device}{_where(level)} is {level.value:.0f}% busy", level)]
     # A network file system has no figure for busy, and a local disk that is hardly used can be slow to no effect.
     for disk, level in reversed(waits.items()):

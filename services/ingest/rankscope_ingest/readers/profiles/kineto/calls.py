@@ -29,6 +29,7 @@ class Call(NamedTuple):
     input_bytes: int | None = None  # of a gather, this is one rank's share
     group: str | None = None
     ranks: int | None = None
+    on_tree: bool = False
 
     def filled_from(self, other: "Call") -> "Call":
         return Call._make(theirs if own is None else own for own, theirs in zip(self, other, strict=True))

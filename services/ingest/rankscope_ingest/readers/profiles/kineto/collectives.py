@@ -23,19 +23,24 @@ _DEEPEST_CALL = 4
 def collectives_in(timeline: Timeline, header: Header, origin: Origin, at: Place) -> Iterator[Collectives]:
     tallies: dict[tuple[Operation, str | None, int | None, int | None], Tally] = defaultdict(Tally)
     only_group = header.groups[0].name if len(header.groups) == 1 else None
+    on_tree = set()
     for call, seconds in _timed_calls(timeline):
         if call.operation and seconds > 0:
             group = call.group or only_group
             ranks = call.ranks or header.group_sizes.get(group or "")
             size_bytes = _size_bytes(call, ranks)
-            tallies[call.operation, group, ranks, size_class(size_bytes)].add(seconds, size_bytes)
+            key = call.operation, group, ranks, size_class(size_bytes)
+            tallies[key].add(seconds, size_bytes)
+            if call.on_tree:
+                on_tree.add(key)
     members = {group.name: group.ranks for group in header.groups}
-    for (operation, group, ranks, _), tally in tallies.items():
+    for (operation, group, ranks, size), tally in tallies.items():
         name = plain_name(group) if group else None
         its_members = members.get(name or "", ())
         rank = its_members.index(header.rank) if header.rank in its_members else None
         text = f"{at.text}: {tally.count} x {operation}, {tally.total_s * 1e3:.1f} ms in all"
-        yield tally.fact(operation, Group(name, rank, ranks), origin, replace(at, text=text))
+        fact = tally.fact(operation, Group(name, rank, ranks), origin, replace(at, text=text))
+        yield replace(fact, on_tree=(operation, group, ranks, size) in on_tree)
 
 
 def _size_bytes(call: Call, ranks: int | None) -> int | None:
@@ -68,6 +73,8 @@ def _timed_calls(timeline: Timeline) -> Iterator[tuple[Call, float]]:
         # A kernel's name comes last: one kernel of NCCL's, named for send and receive, can run any operation.
         if not call.operation:
             call = call._replace(operation=operation_named(timeline.kernel_names.get(row, "")))
+        if "_TREE_" in timeline.kernel_names.get(row, ""):
+            call = call._replace(on_tree=True)
         yield call, round(float(ends[row] - starts[row]) / 1e6, 9)
 
 
