@@ -184,8 +184,8 @@ def test_only_html_loads_the_pages_and_nothing_loads_plotly(form, wants_pages):
     printed = subprocess.run(command, capture_output=True, encoding="utf-8", timeout=PATIENCE_S).stderr
     loaded = {line.rpartition("|")[2].strip() for line in printed.splitlines()}
     assert {"rankscope.offline", "plotly"} & loaded == {"rankscope.offline"}
-    for_pages = ("jinja2", "rankscope_report.pages", "rankscope_bundle.excerpts")
-    assert [name in loaded for name in for_pages] == [wants_pages] * 3
+    for_pages = ("jinja2", "rankscope_report.pages", "rankscope_bundle.excerpts", "rankscope_schemas.picture")
+    assert [name in loaded for name in for_pages] == [wants_pages] * len(for_pages)
 
 
 def test_the_site_has_no_dead_link_and_no_path_of_this_machine(site, job):

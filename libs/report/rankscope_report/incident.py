@@ -8,6 +8,7 @@ from rankscope_report.impact import impact
 from rankscope_report.markdown import escape_markdown, fenced, markdown_line
 from rankscope_report.outline import RULED_OUT, Outline, location, outline
 from rankscope_report.sheet import Table, markdown_table
+from rankscope_report.words import as_logged
 from rankscope_schemas.causes import Cause
 from rankscope_schemas.history import RunDeltas
 from rankscope_schemas.report import Finding, Report
@@ -65,7 +66,7 @@ def _timeline(report: Report) -> Iterator[str]:
     moments = [(moment.time, moment.what) for moment in job.timeline]
     if job.started_at and moments and job.started_at < moments[0][0]:
         moments.insert(0, (job.started_at, "The evidence begins."))
-    rows = [[time.removeprefix("--").replace("T", " "), what] for time, what in moments]
+    rows = [[as_logged(time), what] for time, what in moments]
     yield markdown_table(Table(("time, as logged", "what happened"), rows)) or "No event has a time stamp."
 
 

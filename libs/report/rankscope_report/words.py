@@ -105,3 +105,8 @@ def describe_correction(correction: Correction) -> str:
     culprits = describe_culprits(correction.culprits)
     instead = f"{correction.cause or 'no known cause'} ({culprits or 'no culprit'})"
     return f"by {correction.by or 'an operator'} on {correction.at:%Y-%m-%d}, to {instead}: {correction.reason}"
+
+
+def as_logged(time: str) -> str:
+    """A `Moment`'s time, which may have no year."""
+    return time.removeprefix("--").replace("T", " ")

@@ -3,6 +3,7 @@
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import replace
 from itertools import groupby, islice
+from typing import TYPE_CHECKING
 
 from rankscope_catalog.blamed import HOST_FAULTS
 from rankscope_diagnose import blame, doubt, overview, slowdowns
@@ -11,7 +12,6 @@ from rankscope_diagnose.health import assess_health, judge_targets
 from rankscope_diagnose.metrics import measure
 from rankscope_diagnose.model.job import Job
 from rankscope_diagnose.model.speed.runs import of_earlier_runs
-from rankscope_diagnose.picture import draw
 from rankscope_diagnose.ranking import find_cause, role_of
 from rankscope_diagnose.rule import Charge, Suspect, Weight
 from rankscope_diagnose.rules import RULES
@@ -19,7 +19,6 @@ from rankscope_diagnose.sources.node_logs import at_most_medium
 from rankscope_diagnose.symptoms import Symptom, symptoms
 from rankscope_report.words import listing, sentence
 from rankscope_schemas.causes import Cause
-from rankscope_schemas.diagnosis import Diagnosis
 from rankscope_schemas.facts import Observations
 from rankscope_schemas.facts.base import Place
 from rankscope_schemas.report import (
@@ -33,6 +32,9 @@ from rankscope_schemas.report import (
     Verdict,
 )
 
+if TYPE_CHECKING:
+    from rankscope_schemas.diagnosis import Diagnosis
+
 # Raise this when a change to the model, the rules or the ranking can change a verdict.
 RULES_VERSION = "4"
 
@@ -41,8 +43,11 @@ _MOST_FINDINGS = 25  # in each role: more than anyone reads, and an event stays 
 _ROLE_ORDER = list(Role)
 
 
-def diagnose(observations: Observations, targets: Mapping[str, float] | None = None) -> Diagnosis:
-    """The assessment, with the rank map and the picture that events carry."""
+def diagnose(observations: Observations, targets: Mapping[str, float] | None = None) -> "Diagnosis":
+    """The assessment, with the rank map and the picture that events carry. `assess` does not pay for their imports."""
+    from rankscope_diagnose.picture import draw
+    from rankscope_schemas.diagnosis import Diagnosis
+
     job = _job(observations)
     rank_map = [
         Placement(rank=rank, host=worker.host, gpu=worker.gpu, pci=worker.pci, pod=worker.pod)
