@@ -30,6 +30,8 @@ def scaling_curve(scaling: Scaling) -> Chart | None:
             "symbol": ["triangle-up" if under else "circle" for under in missed],
             "color": ["var(--warn)" if under else "var(--series-1)" for under in missed],
             "size": [12 if under else 8 for under in missed],
+            "opacity": 1,
+            "line": {"width": 0},
         },
         "hovertext": list(map(_describe, points)),
         "hoverinfo": "text",

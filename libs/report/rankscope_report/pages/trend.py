@@ -10,6 +10,7 @@ from rankscope_report.pages.past_runs import JudgedRun
 
 _TICKS = 4
 _MARGIN = 0.08  # of the range, above and below
+_LEAST_RANGE = 0.1  # of the greatest value, so that noise is not drawn as a trend
 
 
 @dataclass(frozen=True)
@@ -44,7 +45,9 @@ def trend(metric: str, runs: Sequence[JudgedRun]) -> Trend:
     values = [one.run.metrics.get(metric) for one in ordered]
     bands = [_band(metric, one) for one in ordered]
     drawn = [value for value in values if value is not None] + [edge for band in bands if band for edge in band]
-    margin = _MARGIN * (max(drawn) - min(drawn) or abs(max(drawn)) or 1)
+    spread = max(drawn) - min(drawn)
+    shown = max(spread, _LEAST_RANGE * abs(max(drawn))) or 1
+    margin = (shown - spread) / 2 + _MARGIN * shown
     low, high = min(drawn) - margin, max(drawn) + margin
 
     def place(value: float) -> float:
