@@ -1,6 +1,7 @@
 """`rankscope export`."""
 
 import json
+from os.path import realpath
 from pathlib import Path
 from typing import Annotated
 
@@ -32,6 +33,8 @@ def export(
     from rankscope.exporting.static_site import INDEX, run_file
     from rankscope_bundle.errors import InputError, os_reason
 
+    if around := [path for path in paths or () if path and Path(realpath(folder)).is_relative_to(realpath(path))]:
+        fail(printable(f"{folder} lies in {around[0]}, whose next diagnosis would read the site as evidence"))
     try:
         earlier_files(folder)  # a refusal should come before the work
         with reading_progress() as progress:

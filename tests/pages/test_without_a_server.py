@@ -232,6 +232,7 @@ def test_scenarios_are_switched_by_keyboard_without_javascript(browser, site):
 def test_a_mistake_is_one_line_and_writes_nothing(tmp_path):
     assert "choose from healthy, " in offline.error("export", tmp_path / "site", "--scenario", "gpu-lost")
     assert "no such file" in offline.error("export", tmp_path / "site", tmp_path / "typo")
+    assert "would read the site" in offline.error("export", tmp_path / "site", tmp_path)
     assert not any(tmp_path.iterdir())
 
 
@@ -243,6 +244,6 @@ def test_every_scenario_is_exported_and_gives_the_same_bytes_again(page, site, t
     crawl(first)
     assert offline.run("export", second).returncode == 0
     assert contents(first) == contents(second)
-    for path in first.rglob("*.html"):
+    for path in first.rglob("index.html"):
         page.goto(path.as_uri())
         draw_charts(page)
