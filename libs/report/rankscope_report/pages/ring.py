@@ -32,7 +32,7 @@ class Hop:
 
     @property
     def link(self) -> str:
-        return self.sender.onward or "not recorded"
+        return self.sender.onward or "link not known"
 
 
 @dataclass(frozen=True)
@@ -47,8 +47,8 @@ class RingView:
     recorded: str
     derived: str
 
-    def links(self, *, between_nodes: bool) -> list[str]:
-        return sorted({hop.link for hop in self.hops if hop.leaves_node == between_nodes})
+    def links(self, *, between_nodes: bool) -> str:
+        return ", or ".join(sorted({hop.link for hop in self.hops if hop.leaves_node == between_nodes}))
 
 
 def name_of(collective: Collective) -> str:

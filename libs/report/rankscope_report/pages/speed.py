@@ -1,6 +1,8 @@
 """The panels of a run's speed: where the step goes, its time over the run, and the ranks side by side."""
 
 from dataclasses import dataclass
+from itertools import pairwise
+from math import log10
 from typing import Any
 
 from rankscope_catalog.metrics import METRICS, STEP_PARTS
@@ -47,7 +49,7 @@ def panels(report: Report, picture: SpeedPicture) -> SpeedPanels:
     return SpeedPanels(
         parts=[(part, _SERIES[part.label]) for part in parts],
         parts_note=_parts_note(report.metrics),
-        steps=steps and _step_chart(steps),
+        steps=_step_chart(steps) if steps else None,
         steps_note=_steps_note(steps) if steps else "",
         ranks=ranks,
         ranks_note=_ranks_note(ranks, report.job.world_size) if ranks else "",
@@ -89,7 +91,10 @@ def _step_chart(steps: StepTimes) -> Chart:
     if steps.checkpoints:
         traces.append(_checkpoints(steps.checkpoints))
         summary += f" Triangles mark {counted(len(steps.checkpoints), 'checkpoint')}."
-    scale = {"type": "log", "dtick": 1} if is_logarithmic else {"range": [0, 1.15 * factor * slowest_s]}
+    scale: dict[str, Any] = {"range": [0, 1.15 * factor * slowest_s]}
+    if is_logarithmic:
+        low, high = log10(factor * min(steps.seconds) / 2), log10(1.3 * factor * slowest_s)
+        scale = {"type": "log", "range": [low, high], "dtick": "D2" if high - low < 2.5 else 1}
     layout = {
         "xaxis": _counting_axis("step" if steps.numbered else "samples, in the order of the log", *ends),
         "yaxis": {"ticksuffix": f" {unit}", "fixedrange": True, "tickformat": ",~r", **scale},
@@ -122,6 +127,7 @@ def _ranks_note(ranks: RankTimes, world_size: int | None) -> str:
 def _band_chart(ranks: RankTimes) -> Chart:
     unit, factor = _unit(ranks.median_s)
     ends = [ranks.bands[0].first, ranks.bands[-1].last]
+    width = 0.8 * min(after.first - band.first for band, after in pairwise(ranks.bands))
 
     def bars(name: str, bands: list[RankBand], marker: dict[str, Any]) -> dict[str, Any]:
         return {
@@ -129,6 +135,7 @@ def _band_chart(ranks: RankTimes) -> Chart:
             "name": name,
             "x": [band.first for band in bands],
             "y": [round(factor * band.slowest.seconds, 6) for band in bands],
+            "width": width,
             "hovertext": [label(_band_in_words(band)) for band in bands],
             "hoverinfo": "text",
             "marker": marker,

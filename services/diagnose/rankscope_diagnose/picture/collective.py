@@ -13,7 +13,7 @@ from rankscope_schemas.picture.topology import Collective, RingSeat
 from rankscope_schemas.report import Assessment
 
 _ON_A_RING: tuple[Operation, ...] = ("all_reduce", "all_gather", "reduce_scatter")
-_MOST_SEATS = 32
+_MOST_SEATS, _SEATS_OF_A_PART = 32, 17
 _SHORTEST_CUT = 12  # NCCL cuts the line at 20 ranks or, in later versions, at 127 characters
 
 
@@ -25,6 +25,7 @@ def collective(job: Job, assessment: Assessment) -> Collective | None:
     order = logged or ((0, 1) if found.ranks == 2 else ())
     following = (*order[1:], order[0] if len(order) == found.ranks else None) if order else ()
     culprits, networks = {culprit.rank for culprit in assessment.verdict.culprits}, networks_in_use(job)
+    seats = found.ranks if len(order) == found.ranks <= _MOST_SEATS else _SEATS_OF_A_PART
     peer_link = "xGMI" if assessment.job.gpu_vendor == "amd" else "NVLink"
     ring = [
         RingSeat(
@@ -33,7 +34,7 @@ def collective(job: Job, assessment: Assessment) -> Collective | None:
             onward=None if after is None else _link_between(job, rank, after, networks, peer_link),
             is_culprit=rank in culprits,
         )
-        for rank, after in list(zip(order, following, strict=True))[:_MOST_SEATS]
+        for rank, after in list(zip(order, following, strict=True))[:seats]
     ]
     return found.model_copy(update={"ring": ring, "order_is_logged": bool(logged)})
 

@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 from rankscope_catalog.blamed import HOST_FAULTS, bad_hosts
 from rankscope_catalog.throttling import HOT_C
-from rankscope_diagnose.model.fabric import fabric
+from rankscope_diagnose.model.fabric import Use, fabric
 from rankscope_diagnose.model.job import Job
 from rankscope_diagnose.model.speed.links import congestion, link_use
 from rankscope_diagnose.model.speed.load import host_load
@@ -59,11 +59,17 @@ def node_states(job: Job, assessment: Assessment) -> dict[str | None, Standing]:
     for host, standing in (*_by_findings(job, assessment), *_by_load(job)):
         states.setdefault(host, standing)
     is_unplaced = assessment.verdict.cause in _DEGRADING and None in states and states[None].state == "degraded"
+    named = {host_of(job, culprit) for culprit in assessment.verdict.culprits} - {None}
+    ports = fabric(job)
+    down = {port.host for port in ports.ports if port.get("state") == "down" and ports.use(port) is not Use.SPARE}
     for host, sources in _sources(job, assessment).items():
         if is_unplaced:
             standing = Standing("no_data", "The evidence does not show whether the fault is on this node.")
         else:
-            standing = Standing("healthy", f"No fault shows in its {listing(sources)}.")
+            why = f"No fault shows in its {listing(sources)}."
+            why += " A port is down, but nothing shows that the job needed it." * (host in down)
+            why += " The verdict points here, but not at the hardware." * (host in named)
+            standing = Standing("healthy", why)
         states.setdefault(host, standing)
     unseen = Standing("no_data", "No GPU readings, port states or kernel log of this node.")
     return states | {host: unseen for host in job.roster.hosts if host not in states}
@@ -130,7 +136,7 @@ def _by_load(job: Job) -> Iterator[tuple[str | None, Standing]]:
 def _sources(job: Job, assessment: Assessment) -> dict[str | None, list[str]]:
     """What was read of each node, in which a fault would have shown."""
     logs = (Fact(at=Place(read.file, None, "")) for read in assessment.inputs if "kernel-log" in read.formats)
-    kinds = {
+    kinds: dict[str, Collection[str | None]] = {
         "GPU readings": {its.gpu.host for its in readings(job)},
         "port states": {port.host for port in fabric(job).ports if port.get("state")},
         "kernel log": {host for log in logs if (host := job.node_of(log)) and not job.is_elsewhere(host)},

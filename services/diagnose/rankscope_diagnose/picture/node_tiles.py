@@ -16,7 +16,7 @@ from rankscope_schemas.picture.topology import GpuTile, NicTile, NodeState, Node
 from rankscope_schemas.report import Assessment, Culprit
 
 _ALL_SHOWN = 6
-_MOST_IN_A_STATE: dict[NodeState, int] = {"degraded": 12, "suspected": 6, "high_load": 4, "healthy": 2, "no_data": 0}
+_MOST_IN_A_STATE: dict[NodeState, int] = {"degraded": 12, "suspected": 6, "high_load": 4, "healthy": 1, "no_data": 0}
 _MOST_CULPRITS, _MOST_DEVICES = 4, 32
 
 
@@ -47,7 +47,7 @@ def node_tiles(job: Job, assessment: Assessment, states: Mapping[str | None, Sta
 
 
 def _shown(states: Mapping[str | None, Standing], culprits: set[str]) -> list[str | None]:
-    """The worst come first. A few that are well stay, to compare with."""
+    """The worst come first. One that is well stays, to compare with."""
     order = get_args(NodeState)
     hosts = sorted(states, key=lambda host: (order.index(states[host].state), host not in culprits, _natural(host)))
     if len(hosts) <= _ALL_SHOWN:

@@ -39,6 +39,8 @@ def _logged(job: Job) -> StepTimes | None:
     may_miss = any(len(one.step_times_s) >= _SMALLEST_SAMPLE and _points_of(one)[0][0] == _NO_STEP for one in series)
     names = (one.detail for one in job.of(Milestone) if one.what == "checkpoint" and one.detail)
     saved = (SAVED_STEP.search(name) or _NAMED_STEP.search(name) for name in names)
+    shown = range(points[0][0], max(points[-1][0], series[-1].last_step or 0) + 1)
+    checkpoints = sorted({int(found[1]) for found in saved if found and int(found[1]) in shown})
     return StepTimes(
         source="log",
         numbered=numbered,
@@ -47,7 +49,7 @@ def _logged(job: Job) -> StepTimes | None:
         median_s=median(steady),
         sampled=may_miss or len(kept) < len(points) or any(steps.slowest for steps in series),
         keeps_slowest=not may_miss,
-        checkpoints=_within(points, {int(found[1]) for found in saved if found}) if numbered else [],
+        checkpoints=checkpoints[-_MOST_CHECKPOINTS:] if numbered else [],
     )
 
 
@@ -90,7 +92,3 @@ def _thinned(points: list[Point]) -> list[Point]:
     size = ceil(2 * len(points) / _MOST_POINTS)
     stretches = (points[start : start + size] for start in range(0, len(points), size))
     return sorted({pick(stretch, key=lambda point: point[1]) for stretch in stretches for pick in (min, max)})
-
-
-def _within(points: Sequence[Point], steps: set[int]) -> list[int]:
-    return sorted(step for step in steps if points[0][0] <= step <= points[-1][0])[-_MOST_CHECKPOINTS:]
