@@ -87,15 +87,17 @@ def _visit(browser: Browser, address: str, rank: int) -> _Visit:
         page.on("response", lambda response: loaded.append(response))
         start = time.perf_counter()
         page.goto(address, wait_until="commit")
-        page.get_by_role("region", name="The verdict").get_by_text(host_name(CULPRIT // 8)).first.wait_for()
+        # Selectors by role would go over the whole page, and be timed with it.
+        page.locator(".verdict .culprit", has_text=host_name(CULPRIT // 8)).wait_for()
         page.locator(".rank-cell.rank-culprit", has_text=str(CULPRIT)).wait_for()
-        page.get_by_label("Find a rank or a host").fill(str(rank))
-        page.get_by_text(f"Rank {rank}, host {host_name(rank // 8)}, GPU {rank % 8}: waiting").wait_for()
+        page.locator("#ranks input").fill(str(rank))
+        answer = f"Rank {rank}, host {host_name(rank // 8)}, GPU {rank % 8}: waiting"
+        page.locator(".rank-readout", has_text=answer).wait_for()
         usable_s = time.perf_counter() - start
         page.wait_for_load_state("load")
-        # A stream of events has no end, and so no size.
-        whole = [one for one in loaded if PLOTLY not in one.url and one.request.resource_type != "eventsource"]
-        return _Visit(usable_s, sum(len(response.body()) for response in whole) / MB)
+        # The stream of events has no end, and a 304 no body.
+        files = [one for one in loaded if one.ok and one.request.resource_type != "eventsource"]
+        return _Visit(usable_s, sum(len(one.body()) for one in files if PLOTLY not in one.url) / MB)
 
 
 def _cost_of_picture(archive: Path, repeats: int) -> Result:

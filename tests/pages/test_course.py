@@ -76,6 +76,7 @@ def test_stretches_lose_no_rank(ranks):
 def test_ranks_and_gaps_are_short_in_words():
     assert named_ranks(stretches(set(range(16_384)) - {13})) == "ranks 0-12 and 14-16383"
     assert named_ranks(stretches(range(5, 16_384, 8))) == "ranks 5-16381 in steps of 8"
+    assert named_ranks(stretches(set(range(5, 80, 8)) - {37})) == "ranks 5-29 and 45-77 in steps of 8"
     assert [gap(s) for s in (1, 600, 601, 3605, 90_000)] == ["+1 s", "+10 min", "+10 min 1 s", "+1 h", "+1 d 1 h"]
 
 
@@ -105,6 +106,16 @@ def test_ranks_whose_output_is_missing_are_not_silent(tmp_path):
     diagnosis = diagnosed(tmp_path, gpu4=[lines.init("0-3", 8), lines.timeout("0-3", "10:10:50")])
     assert states_of(diagnosis) == {"waiting": [0, 1, 2, 3], "no_evidence": [4, 5, 6, 7]}
     assert diagnosis.picture.course.waits.roots == []
+
+
+def test_a_rank_that_says_nothing_on_the_blamed_host_is_silent(tmp_path):
+    xid = "[Tue Mar  3 10:00:50 2026] NVRM: Xid (PCI:0000:e1:00): 79, GPU has fallen off the bus."
+    (tmp_path / "gpu4").mkdir()
+    start = [f"{line.partition(' nvmlDev')[0]} - Init COMPLETE" for line in lines.init("0-3", 4)]  # no PCI address
+    log = [start, lines.steps("10:00"), lines.timeout("0,1,3", "10:10:50")]
+    diagnosis = diagnosed(tmp_path, train=log, **{"gpu4/dmesg": [[xid]]})
+    assert diagnosis.picture.course.ranks.blamed_hosts == ["gpu4"]
+    assert states_of(diagnosis) == {"silent": [2], "waiting": [0, 1, 3]}
 
 
 def test_ranks_stopped_before_the_timeout_are_not_silent(tmp_path):

@@ -78,6 +78,8 @@ def panels(report: Report, picture: CoursePicture) -> Course:
 
 
 def named_ranks(ranks: Stretches) -> str:
+    if len(ranks) == 2 and (step := ranks[0][2]) == ranks[1][2] > 1:  # a group, less the rank that it waits for
+        return f"ranks {' and '.join(f'{start}-{stop - 1}' for start, stop, _ in ranks)} in steps of {step}"
     parts: list[str] = []
     for numbers in (range(*stretch) for stretch in ranks[:_MOST_STRETCHES]):
         if len(numbers) <= (2 if numbers.step == 1 else 4):

@@ -70,9 +70,11 @@ def _progress(job: Job, assessment: Assessment) -> list[_Entry]:
 
 def _start_of_wait(job: Job) -> Iterator[_Entry]:
     began = (
-        (s - round(t.waited_s), t) for t in job.course.timeouts if t.waited_s and (s := job.timeline.seconds(t.at))
+        (seconds - round(timeout.waited_s), timeout)
+        for timeout in job.course.timeouts
+        if timeout.waited_s and timeout.waited_s < (seconds := job.timeline.seconds(timeout.at) or 0)
     )
-    if (first := min(began, key=lambda pair: pair[0], default=None)) and first[0] > 0:
+    if first := min(began, key=lambda pair: pair[0], default=None):
         what = "The wait began, counting back from the timeout."
         yield _Entry(Happening(kind="wait", what=what, evidence=job.rotation.quoted(first[1].at)), first[0])
 

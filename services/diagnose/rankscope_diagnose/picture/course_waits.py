@@ -80,7 +80,7 @@ class _Parties:
 
     def abreast(self, blockages: Sequence[Blockage]) -> list[Party]:
         if len(blockages) > _MOST_ABREAST:
-            blockages = [*blockages[: _MOST_ABREAST - 1], _merged(blockages[_MOST_ABREAST - 1 :])]
+            blockages = [blockages[0], _merged(blockages[1:])]
         return list(map(self.waiting_in, blockages))
 
     def of_roots(self, roots: Mapping[Who, Clue]) -> list[Party]:

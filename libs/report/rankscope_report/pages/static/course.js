@@ -3,7 +3,7 @@
   const ALL_IN_FULL = 16;
   const MOST_THAT_DIFFER = 8;
   const MOST_TILES = 2048;
-  const RANKS_IN_A_ROW = 16; // of those with no known host
+  const RANKS_IN_A_ROW = 8; // of those with no known host
   const MOST_ON_A_HOST = 72; // more go on in further rows
 
   const counted = (count, noun) => `${count.toLocaleString("en")} ${noun}${count === 1 ? "" : "s"}`;
