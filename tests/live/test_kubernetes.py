@@ -29,6 +29,7 @@ from tests.live.kubernetes_jobs import (
 from tests.server.calls import Api
 from tests.servers import Rankscope, eventually
 from tests.shipped_rbac import shipped_kubeconfig
+from tests.viewing import assert_every_quote_opens
 
 pytest_plugins = ["tests.kubernetes"]
 
@@ -210,6 +211,7 @@ def test_its_nodes_gpu_data_decides_a_verdict_which_is_then_posted(live):
     verdict = run["verdict"]
     assert (verdict["cause"], verdict["evidence"][0]["file"]) == ("gpu_lost", f"{live.nodes[4]}/dcgm.prom")
     assert [(one["host"], one["gpu"]) for one in verdict["culprits"]] == [(live.nodes[4], 2)]
+    assert_every_quote_opens(live.api, run)
     post = eventually(lambda: live.hook.posts_with(run_id=run["id"]))[0]
     assert post["verdict"] == verdict and post["text"].startswith(f"Run {run['name']} ({run['id']}) failed: ")
     assert "webhook again" in live.server.output and webhook.SECRET not in live.server.output

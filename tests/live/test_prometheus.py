@@ -26,6 +26,7 @@ from rankscope_schemas.moments import ASSUMED_HOURS_FOLDER
 from rankscope_schemas.report import JobSummary
 from tests.server.calls import CHATTER, EXAMPLE, Api
 from tests.servers import Process, Rankscope, free_port
+from tests.viewing import assert_every_quote_opens
 
 LOG = (EXAMPLE / "slurm-7310.out").read_text()  # its last step is at 14:03:07, and it ends at 14:13:23
 BUSES = ("19", "3B", "4C", "5D")
@@ -276,6 +277,7 @@ def test_a_server_fetches_once_and_again_only_for_wider_evidence(prometheus, tmp
         api.diagnosed({"slurm-7310.err": later}, to=run_id)
         files = [(one["file"], *one["formats"]) for one in at_revision(5)["inputs"] if "prom" in one["file"]]
         assert files == [("prometheus/dcgm.prom", "dcgm-exporter"), ("prometheus/node-exporter.prom", "node-exporter")]
+        assert_every_quote_opens(api, api.ended(run_id))
         unknown = api.diagnosed({"job.log": failed_log(25)})
         server.wait_for(lambda: f"run {unknown['id']}: nothing from Prometheus: no series matches" in server.output)
         assert (api.ended(run_id)["revision"], api.ended(unknown["id"])["status"]) == (5, "done")

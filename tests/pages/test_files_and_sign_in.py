@@ -1,11 +1,12 @@
 """The evidence viewer, signing in, and the pages of errors, on a server with a token."""
 
-import html
+import asyncio
 import io
 import re
 import threading
 import time
 import zipfile
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from pathlib import Path
@@ -17,13 +18,13 @@ from playwright.sync_api import expect
 from rankscope_api.app import api_app
 from rankscope_api.sessions import COOKIE, LIFETIME_S, Sessions
 from rankscope_schemas.events import FEED_FILE
-from tests.server.calls import CHATTER, JOB, Api, problem
+from tests.server.calls import BROKEN, CHATTER, JOB, Api, problem
 from tests.servers import Rankscope, eventually
+from tests.viewing import BROWSER, assert_every_quote_opens, look, marked_line
 
 pytest_plugins = ["tests.browser"]
 
 TOKEN = "s3cret &+é"
-BROWSER = {"Accept": "text/html"}
 MARKUP = "<img src=x onerror=alert(1)>"
 XID = "[  412.118305] NVRM: Xid (PCI:0000:3b:00): 79, pid=4411, GPU has fallen off the bus."
 
@@ -73,22 +74,6 @@ def prefixed(server):
         threading.Thread(target=proxy.serve_forever, args=[0.02]).start()
         yield f"http://127.0.0.1:{proxy.server_port}/gpu/scope"
         proxy.shutdown()
-
-
-def look(api, run_id, name, line=None):
-    return api.get(f"/runs/{run_id}/file", params={"name": name} | ({"line": line} if line else {}), headers=BROWSER)
-
-
-def marked_line(response):
-    row = re.search(r'aria-current="location">.*?<code>(.*?)</code>', response.raise_for_status().text)
-    return html.unescape(re.sub("<.*?>", "", row[1]))
-
-
-def assert_every_quote_opens(api, run):
-    quotes = [one for finding in (run["verdict"], *run["findings"]) for one in finding["evidence"] if one["line"]]
-    assert quotes
-    for quote in quotes:
-        assert quote["text"] in marked_line(look(api, run["id"], quote["file"], quote["line"]))
 
 
 def test_sign_in_open_a_line_page_through_and_sign_out_behind_a_prefix(api, prefixed, page):
@@ -154,7 +139,7 @@ def test_lines_open_in_every_upload_and_in_a_feeds_latest(api):
 
 
 def test_a_simulations_files_are_written_again(api):
-    assert_every_quote_opens(api, api.simulated("dataloader_bottleneck"))
+    assert_every_quote_opens(api, api.simulated("gpu_lost"))
 
 
 def test_what_cannot_be_shown_is_said(api):
@@ -171,6 +156,23 @@ def test_what_cannot_be_shown_is_said(api):
         assert "script-src 'self';" in response.headers["content-security-policy"]
     assert "There is no page at this address" in api.get("/no/page", headers=BROWSER).text
     assert problem(api.get("/api/runs/unknown", headers=BROWSER), 404)
+    failed = look(api, api.upload(BROKEN).json()["id"], "logs.tgz")
+    assert (failed.status_code, "Back to the run" in failed.text) == (409, True)
+
+
+def test_an_outage_is_a_page_that_offers_another_try():
+    class Unreachable:
+        async def run(self, _run_id):
+            raise ConnectionError("the database does not answer")
+
+    async def get():
+        async with httpx.AsyncClient(transport=httpx.ASGITransport(api_app(Unreachable(), [], None))) as client:
+            return await client.get("http://127.0.0.1/runs/1", headers=BROWSER)
+
+    with ThreadPoolExecutor() as apart_from_playwrights_loop:
+        response = apart_from_playwrights_loop.submit(asyncio.run, get()).result()
+    assert (response.status_code, response.headers["retry-after"]) == (503, "5")
+    assert "The database does not answer" in response.text and "Try again" in response.text
 
 
 @pytest.mark.skipif(not Path("/proc/self/fd").exists(), reason="looks at the server's open files")

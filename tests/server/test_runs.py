@@ -10,6 +10,7 @@ import pytest
 from rankscope.offline import report_on
 from rankscope_report.incident import incident_report
 from tests.server.calls import CHATTER, EXAMPLE, JOB, JOB_LOG, KERNEL_LOGS, problem
+from tests.viewing import assert_every_quote_opens
 
 
 def test_the_report_is_the_offline_one(api):
@@ -119,6 +120,7 @@ def test_the_docs_page_lists_every_route_under_the_pages_policy(api):
 def test_a_deleted_run_is_gone_for_good(api, unique):
     run_id = api.diagnosed(JOB, workload=unique, key=unique)["id"]
     path = f"/api/runs/{run_id}"
+    assert_every_quote_opens(api, api.ended(run_id))
     assert api.delete(path).status_code == 204
     for response in (api.get(path), api.get(f"{path}/events"), api.delete(path), api.upload(JOB, to=run_id)):
         assert run_id in problem(response, 404)

@@ -42,7 +42,8 @@ class _Entry(Generic[Value]):
 
     @property
     def value(self) -> Value | None:
-        return self.task.result() if self.task.done() and not self.task.exception() else None
+        has_value = self.task.done() and not self.task.cancelled() and not self.task.exception()
+        return self.task.result() if has_value else None
 
 
 class _Recent(Generic[Value]):
@@ -58,7 +59,7 @@ class _Recent(Generic[Value]):
             task = known.task
         else:
             task = asyncio.ensure_future(make())
-            task.add_done_callback(lambda done: done.cancelled() or self._trim())
+            task.add_done_callback(lambda _: self._trim())
         self.entries[key] = _Entry(task, time.monotonic())
         return await asyncio.shield(task)
 
@@ -66,8 +67,7 @@ class _Recent(Generic[Value]):
         self.entries = {key: entry for key, entry in self.entries.items() if is_kept(key[0], entry.used_at)}
 
     def _trim(self) -> None:
-        made = {key: entry.value for key, entry in self.entries.items() if not entry.task.cancelled()}
-        sizes = {key: self._size_of(value) for key, value in made.items() if value}
+        sizes = {key: self._size_of(entry.value) for key, entry in self.entries.items() if entry.value}
         while len(sizes) > 1 and (len(sizes) > self._most or sum(sizes.values()) > _MOST_BYTES):
             oldest = next(iter(sizes))
             del sizes[oldest], self.entries[oldest]
