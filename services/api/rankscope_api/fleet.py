@@ -20,7 +20,7 @@ from rankscope_store.holds import accounts, holds_of, present_holds
 from rankscope_store.tables.api import node_blames
 from rankscope_store.tables.guardian import holds
 
-_PAGE, _FEW, _NAMES_PER_QUERY = 100, 8, 1000
+_PAGE, _FEW, _NAMES_PER_QUERY = 100, 5, 1000
 
 
 class AmbiguousName(LookupError):
