@@ -6,6 +6,9 @@ import uuid
 import pytest
 from playwright.sync_api import expect
 
+from rankscope_api.pages.runs import simulator_menu
+from rankscope_api.pages.site import ServedSite
+from rankscope_report.pages.runs import runs_page
 from tests.server.calls import BROKEN, CHATTER, EXAMPLE, JOB, JOB_LOG, KERNEL_LOGS, Api
 
 pytest_plugins = ["tests.browser"]
@@ -112,6 +115,16 @@ def test_a_simulation_shows_its_errors_in_place_and_then_starts(page, api, serve
     run = shown_run(page, api)
     asked = api.events_of(run["id"])[0]["data"]["simulation"]
     assert (run["workload"], asked["gpus"], asked["set"]) == (workload, 2, {"batch_size": "8", "precision": "fp16"})
+
+
+def test_an_empty_list_offers_a_simulated_example(page, api, server_url):
+    empty = runs_page([], ServedSite("./"), menu=simulator_menu())  # the shared server has runs
+    page.route(f"{server_url}/", lambda route: route.fulfill(body=empty, content_type="text/html"))
+    page.goto(server_url)
+    button(page, "Try a simulated example").click()
+    run = shown_run(page, api)
+    assert (run["cause"], run["simulated"]) == ("gpu_lost", True)
+    expect(page.get_by_role("region", name="The verdict")).to_contain_text("Simulated")
 
 
 def test_the_list_updates_around_the_reader(page, api, server_url, workload):

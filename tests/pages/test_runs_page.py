@@ -7,7 +7,8 @@ from datetime import UTC, datetime
 
 import pytest
 
-from rankscope_report.pages.runs import runs_page
+from rankscope_api.pages.site import ServedSite
+from rankscope_report.pages.runs import Search, runs_page
 from rankscope_report.pages.site import Site
 from rankscope_schemas.runs import Run
 from tests.server.calls import CHATTER, JOB, Api, problem
@@ -53,6 +54,13 @@ def test_without_an_api_there_is_only_the_table():
     content = listed(**DONE).split("<main")[1].split("</main>")[0]
     assert not re.search("<form|<input|<button|data-live=", content)
     assert "No runs yet" in text_of(runs_page([], Site()))
+
+
+def test_paging_keeps_the_filters():
+    run = Run(id="a1", name=None, workload="a&b", labels={}, submitted_at=NOON, status="pending")
+    document = html.unescape(runs_page([run], ServedSite("./"), Search({"workload": "a&b"}, {}, "2-b2", "1-a1")))
+    assert 'href="./?cursor=1-a1&workload=a%26b">Older runs' in document
+    assert 'href="./?workload=a%26b">Newest runs' in document
 
 
 def test_a_listed_run_has_the_health_of_its_report(api):

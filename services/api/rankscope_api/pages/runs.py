@@ -34,9 +34,9 @@ async def get_runs_page(request: Request, service: Service, site: Served) -> Res
         return RedirectResponse(site.runs(**given), 303)
     filters = {name: value for name, value in given.items() if name in FILTERS}
     if mistakes := _mistakes(given):
-        return page(runs_page([], site, Search(filters, mistakes), _menu()), 422)
+        return page(runs_page([], site, Search(filters, mistakes), simulator_menu()), 422)
     found = await get_runs(PageQuery.model_validate(given), service)
-    return page(runs_page(found.items, site, Search(filters, {}, given.get("cursor"), found.next), _menu()))
+    return page(runs_page(found.items, site, Search(filters, {}, given.get("cursor"), found.next), simulator_menu()))
 
 
 def _mistakes(given: Mapping[str, str]) -> dict[str, str]:
@@ -49,7 +49,7 @@ def _mistakes(given: Mapping[str, str]) -> dict[str, str]:
 
 
 @cache
-def _menu() -> SimulatorMenu:
+def simulator_menu() -> SimulatorMenu:
     return SimulatorMenu(
         scenarios={name: scenario.summary for name, scenario in SCENARIOS.items()},
         clusters={name: preset.summary for name, preset in PRESETS.items()},

@@ -26,6 +26,18 @@
     }
   };
 
+  // Chromium opens all the files of a `FormData` at once, and runs out of handles. A blob's parts it reads in turn.
+  const multipart = (fields, files) => {
+    const boundary = `rankscope-${crypto.getRandomValues(new Uint32Array(4)).join("")}`;
+    const part = (about, content) => [`--${boundary}\r\nContent-Disposition: form-data; ${about}\r\n\r\n`, content, "\r\n"];
+    const parts = [
+      ...Object.entries(fields).flatMap(([name, text]) => part(`name="${name}"`, text)),
+      ...files.flatMap(([path, file]) => part(`name="files"; filename="${path.replace(/["\r\n]/g, encodeURIComponent)}"`, file)),
+      `--${boundary}--\r\n`,
+    ];
+    return new Blob(parts, { type: `multipart/form-data; boundary=${boundary}` });
+  };
+
   rankscope.each("form[data-upload]", (form) => {
     const [summary, alert, sending, submit] = ["[data-chosen]", "[role=alert]", ".sending", "[type=submit]"].map((it) => form.querySelector(it));
     const [progress, progressText] = sending.children;
@@ -40,7 +52,7 @@
       const named = tops.length > 4 ? `${tops.slice(0, 3).join(", ")} and ${(tops.length - 3).toLocaleString("en")} more` : tops.join(", ");
       const size = sizeOf(files.reduce((sum, [, file]) => sum + file.size, 0));
       const left = unreadable.length ? ` Left out as unreadable: ${unreadable[0]}${unreadable.length > 1 ? ` and ${unreadable.length - 1} more` : ""}.` : "";
-      summary.textContent = walks ? "Listing the files…" : (files.length ? `${counted(files.length, "file")}, ${size}: ${named}` : "There are no files in that.") + left;
+      summary.textContent = walks ? `Listing the files… ${files.length ? files.length.toLocaleString("en") : ""}` : (files.length ? `${counted(files.length, "file")}, ${size}: ${named}` : "There are no files in that.") + left;
       nameField.placeholder = tops.length === 1 ? tops[0].replace(/\/$/, "").slice(0, 255) : "";
       submit.disabled = Boolean(walks || request || !files.length);
       sending.hidden = !request;
@@ -54,8 +66,9 @@
         if (!file) return target.unreadable.push(path);
         // Two nodes' `dmesg.txt` both count, but the same file chosen twice must not.
         const identity = [path, file.size, file.lastModified].join("\n");
-        if (!target.seen.has(identity)) target.files.push([path, file]);
+        if (target.seen.has(identity)) return;
         target.seen.add(identity);
+        if (target.files.push([path, file]) % 1000 === 0 && target === chosen) show();
       };
       form.hidden = false;
       complain("");
@@ -75,10 +88,8 @@
     };
 
     const send = () => {
-      const body = new FormData();
-      body.append("name", nameField.value.trim() || nameField.placeholder);
-      body.append("workload", workloadField.value.trim());
-      for (const [path, file] of chosen.files.sort(([one], [other]) => (one < other ? -1 : 1))) body.append("files", file, path);
+      const fields = { name: nameField.value.trim() || nameField.placeholder, workload: workloadField.value.trim() };
+      const body = multipart(fields, chosen.files.sort(([one], [other]) => (one < other ? -1 : 1)));
       const end = (complaint) => {
         request = null;
         complain(complaint);
