@@ -53,7 +53,7 @@ def _stays_inside(name: str) -> bool:
 
 def _check_the_way(folder: Path, name: str, is_ours: bool) -> None:
     """An export makes no links, so one is the user's, and so is whatever it leads to."""
-    file, *parents = (folder / part for part in (name, *PurePosixPath(name).parents[:-1]))
+    file, parents = folder / name, [folder / parent for parent in PurePosixPath(name).parents[:-1]]
     foreign = [parent for parent in parents if parent.is_symlink() or (parent.exists() and not parent.is_dir())]
     if file.is_symlink() or (file.exists() and not (is_ours and file.is_file())):
         foreign.append(file)
