@@ -77,12 +77,12 @@ def test_an_upload_can_be_cancelled_and_a_refusal_is_shown(page, api, server_url
         button(page, "Choose files").press("Enter")
     chooser.value.set_files(tmp_path / "logs.tgz")
 
-    held = []
-    page.route("**/api/runs", lambda route: held.append(route), times=1)
+    page.route("**/api/runs", lambda route: None)  # never answered
     button(page, "Diagnose").click()
     expect(page.get_by_role("progressbar")).to_be_visible()
     button(page, "Cancel").click()
     expect(page.get_by_text("The upload is cancelled.")).to_be_visible()
+    page.unroute("**/api/runs")
 
     page.get_by_label("Name (optional)").evaluate("(field) => field.value = 'n'.repeat(256)")
     button(page, "Diagnose").click()
