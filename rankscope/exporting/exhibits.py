@@ -106,7 +106,6 @@ def _run(run_id: str, name: str, workload: str | None, report: Report, turn: int
         revision=1,
         cause=report.verdict.cause,
         job_id=report.job.job_id,
-        job_failed=report.job.failed,
         health_score=report.health.score,
         verdict=report.verdict,
     )

@@ -15,7 +15,7 @@ from tests.server.calls import CHATTER, JOB, Api, problem
 
 NOON = datetime(2026, 5, 12, 12, tzinfo=UTC)
 LOST = {"cause": "gpu_lost", "confidence": "medium", "summary": "", "culprits": [{"host": "node07", "gpu": 2}]}
-DONE = {"status": "done", "revision": 1, "cause": "gpu_lost", "verdict": LOST, "job_failed": True, "health_score": 0}
+DONE = {"status": "done", "revision": 1, "cause": "gpu_lost", "verdict": LOST, "health_score": 0}
 CABLE = {"cause": "link_failure", "culprits": [{"host": "node06"}], "at": NOON}
 
 
@@ -67,7 +67,7 @@ def test_a_listed_run_has_the_health_of_its_report(api):
     workload = uuid.uuid4().hex
     reports = [api.diagnosed(files, workload=workload) for files in (CHATTER, JOB)]
     items = api.get("/api/runs", params={"workload": workload}).json()["items"]
-    assert [(run["health_score"], run["job_failed"]) for run in items] == [(0, True), (None, False)]
+    assert [run["health_score"] for run in items] == [0, None]
     assert [report["health"]["score"] for report in reports] == [None, 0]
 
 

@@ -22,7 +22,6 @@ class Run(Model):
     revision: int = Field(default=0, description="Of the report that is shown; 0 until there is one.")
     cause: Cause | None = Field(default=None, description="The verdict's, or the correction's if there is one.")
     job_id: str | None = None
-    job_failed: bool | None = Field(default=None, description="The report's `job.failed`.")
     health_score: int | None = Field(default=None, description="The report's `health.score`.")
     verdict: Verdict | None = None
     correction: Correction | None = None

@@ -89,7 +89,6 @@ async def _notes_on(log: EventLog, event: Event) -> dict[str, Any] | None:
             notes = diagnosis.model_dump(mode="json", include={"revision", "uploads", "verdict"})
             return notes | {
                 "job_id": diagnosis.job.job_id,
-                "job_failed": diagnosis.job.failed,
                 "health_score": diagnosis.health.score,
                 "hosts": sorted(hosts),
                 "started_at": diagnosis.job.started_at,

@@ -21,11 +21,11 @@ def render(template: str, site: Site, **context: Any) -> str:
     return _environment().get_template(template).render(site=site, **context)
 
 
-def tone_of(cause: Cause | None, failed: bool = True) -> str:
+def tone_of(cause: Cause | None, health_score: int | None) -> str:
     """A class of `base.css`, which gives both a colour and a sign."""
     if cause in (None, Cause.INCONCLUSIVE):
         return "unknown"
-    return "good" if cause is Cause.HEALTHY else "bad" if failed else "warn"
+    return "good" if cause is Cause.HEALTHY else "warn" if health_score else "bad"
 
 
 def version_of(run: Run) -> str:

@@ -22,7 +22,6 @@ runs = Table(
     Column("revision", Integer, nullable=False),
     Column("cause", Text),
     Column("job_id", Key),
-    Column("job_failed", Boolean),
     Column("health_score", Integer),
     Column("verdict", JSON(none_as_null=True)),
     Column("correction", JSON(none_as_null=True)),
