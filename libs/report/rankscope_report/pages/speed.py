@@ -146,7 +146,7 @@ def _band_chart(ranks: RankTimes) -> Chart:
     traces = [bars("slowest of its band" if is_banded else "rank", others, {"color": "var(--series-1)"})]
     if blamed := [band for band in ranks.bands if band.has_culprit]:
         culprits = bars("culprit", blamed, {"color": "var(--bad)"})
-        cross = {"symbol": "x", "size": 10, "color": "var(--bad)", "line": {"color": "var(--panel)", "width": 1}}
+        cross = {"symbol": "x", "size": 11, "color": "var(--text)", "line": {"color": "var(--panel)", "width": 1}}
         crosses = culprits | {"type": "scatter", "mode": "markers", "marker": cross}
         traces += [culprits | {"showlegend": False}, crosses]
     traces.append(_median(ends, factor, ranks.median_s))

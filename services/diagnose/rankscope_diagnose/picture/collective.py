@@ -21,6 +21,8 @@ def collective(job: Job, assessment: Assessment) -> Collective | None:
     """A subgroup's lines count ranks within it, and do not say which group that is."""
     if not (found := _traced(job) or _benchmarked(job)) or found.is_tree:
         return found
+    if found.operation == "all_reduce" and (forced := job.setting("NCCL_ALGO")) and forced.value.lower() == "tree":
+        return found.model_copy(update={"is_tree": True})
     logged = _ring_order(job, found.ranks)
     order = logged or ((0, 1) if found.ranks == 2 else ())
     following = (*order[1:], order[0] if len(order) == found.ranks else None) if order else ()

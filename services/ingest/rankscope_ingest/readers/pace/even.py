@@ -31,12 +31,18 @@ class EvenSample:
             return
         block, place = divmod(self.count, self._stride)
         if self._stride == 1 or place == _pick(block, self._stride):
-            self._values.append(value)
-            if len(self._values) == self._most:
-                self._stride *= 2
-                kept = (2 * pair + 2 * _pick(pair, self._stride) // self._stride for pair in range(self._most // 2))
-                self._values = array("d", map(self._values.__getitem__, kept))
+            self._keep(value)
         self.count += 1
+
+    def _keep(self, value: float) -> None:
+        self._values.append(value)
+        if len(self._values) == self._most:
+            self._stride *= 2
+            pairs = range(self._most // 2)
+            self._thin([2 * pair + 2 * _pick(pair, self._stride) // self._stride for pair in pairs])
+
+    def _thin(self, kept: list[int]) -> None:
+        self._values = array("d", map(self._values.__getitem__, kept))
 
     def repeat(self, value: float, times: int) -> None:
         for _ in range(times):

@@ -58,8 +58,8 @@ class _Track:
         mark = position or text
         if mark not in self.recent and (position or printer == self.printer):
             self.recent = (*self.recent[-1:], mark) if position else (mark,)
-            if position and self.is_time:
-                self.sample.add_step(position.step, value)
+            if self.is_time:
+                self.sample.add_step(position.step if position else None, value)
             else:
                 self.sample.add(value)
 
