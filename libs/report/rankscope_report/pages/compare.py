@@ -3,19 +3,18 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 
-from rankscope_catalog.metrics import METRICS, STEP_PARTS
+from rankscope_catalog.metrics import METRICS
 from rankscope_report.comparison import MOST_COMPARED, compare
 from rankscope_report.history_sheets import difference_row
 from rankscope_report.outcomes import outcome_of, setup_of
 from rankscope_report.outline import title_of
+from rankscope_report.pages.breakdown import Breakdown, breakdown_of
 from rankscope_report.pages.rendering import render
 from rankscope_report.pages.site import Site
 from rankscope_report.words import listing
 from rankscope_schemas.history import Comparison, Delta, Difference, Outcome
 from rankscope_schemas.report import Report
 from rankscope_schemas.runs import Run
-
-_PARTS = (*STEP_PARTS, "other_s")
 
 
 @dataclass(frozen=True)
@@ -34,8 +33,8 @@ class _Column:
         return title_of(self.report)
 
     @property
-    def parts(self) -> dict[str, float]:
-        return {part: seconds for part in _PARTS if (seconds := self.outcome.metrics.get(part, 0)) > 0}
+    def breakdown(self) -> Breakdown:
+        return breakdown_of(self.report.metrics)
 
     def delta(self, metric: str) -> Delta | None:
         return next((one for one in self.comparison.deltas if one.metric == metric), None) if self.comparison else None
@@ -82,8 +81,7 @@ def compare_page(
         choices=[run for run in choices if run.revision and run.id not in ids],
         metrics=[metric for metric in METRICS if any(metric in column.outcome.metrics for column in columns)],
         changes=_changes(columns),
-        longest_step_s=max((sum(column.parts.values()) for column in columns), default=0),
-        PARTS=_PARTS,
+        longest_step_s=max((column.breakdown.total_s for column in columns), default=0),
         MOST_COMPARED=MOST_COMPARED,
     )
 

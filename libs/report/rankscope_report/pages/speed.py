@@ -5,15 +5,12 @@ from itertools import pairwise
 from math import log10
 from typing import Any
 
-from rankscope_catalog.metrics import METRICS, STEP_PARTS
-from rankscope_report.figures import Part, step_parts
+from rankscope_report.pages.breakdown import Breakdown, breakdown_of
 from rankscope_report.pages.charts import Chart, label
 from rankscope_report.words import brief_time, counted
 from rankscope_schemas.picture.speed import RankBand, RankTimes, SpeedPicture, StepTimes
-from rankscope_schemas.report import Metrics, Report
+from rankscope_schemas.report import Report
 
-_PARTS = (*STEP_PARTS, "other_s")
-_SERIES = {METRICS[name].label: number for number, name in enumerate(_PARTS, 1)}
 _MEASURES = {
     "compute": "Compute time",
     "compute_and_host": "Compute and waiting for the host's code",
@@ -27,8 +24,7 @@ _MEDIAN_LINE = {"color": "var(--faint)", "width": 1, "dash": "dash"}
 
 @dataclass(frozen=True)
 class SpeedPanels:
-    parts: list[tuple[Part, int]]  # each with the number of its colour
-    parts_note: str
+    breakdown: Breakdown
     steps: Chart | None
     steps_note: str
     ranks: RankTimes | None
@@ -38,17 +34,16 @@ class SpeedPanels:
 
 
 def panels(report: Report, picture: SpeedPicture) -> SpeedPanels:
-    parts, steps, ranks = step_parts(report.metrics), picture.steps, picture.ranks
+    breakdown, steps, ranks = breakdown_of(report.metrics), picture.steps, picture.ranks
     if steps and report.job.failed and len(steps.places) < _FEWEST_OF_A_FAILURE:
         steps = None
     lacking = [
-        ("Step breakdown", "torch.profiler traces over 20 steps, or the framework's timers", not parts),
+        ("Step breakdown", "torch.profiler traces over 20 steps, or the framework's timers", not breakdown.parts),
         ("Step time", "a log with the time of each step, or with time stamps on its step lines", not steps),
         ("Rank skew", "traces or timers of every rank", not ranks and report.job.world_size != 1),
     ]
     return SpeedPanels(
-        parts=[(part, _SERIES[part.label]) for part in parts],
-        parts_note=_parts_note(report.metrics),
+        breakdown=breakdown,
         steps=_step_chart(steps) if steps else None,
         steps_note=_steps_note(steps) if steps else "",
         ranks=ranks,
@@ -56,11 +51,6 @@ def panels(report: Report, picture: SpeedPicture) -> SpeedPanels:
         bands=_band_chart(ranks) if ranks and ranks.bands else None,
         unmeasured=[(what, f"collect {how}.") for what, how, lacks in lacking if lacks and not report.job.failed],
     )
-
-
-def _parts_note(metrics: Metrics) -> str:
-    total = brief_time(sum(getattr(metrics, name) or 0 for name in _PARTS))
-    return f"The parts add up to {total}, as the mean over ranks"
 
 
 def _steps_note(steps: StepTimes) -> str:
