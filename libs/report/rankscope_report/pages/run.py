@@ -3,6 +3,7 @@
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 
+from rankscope_catalog.metrics import METRICS
 from rankscope_report import advice
 from rankscope_report.impact import impact
 from rankscope_report.outline import outline
@@ -33,6 +34,11 @@ class RunView:
 
 def run_page(view: RunView, site: Site) -> str:
     report, picture = view.report, view.picture
+    outlined = outline(report)
+    # The targets that a failed run met are no comfort.
+    statuses = ("missed",) if report.job.failed else ("met", "missed")
+    targets = [target for target in report.health.targets if target.status in statuses]
+    targeted = {METRICS[target.metric].label for target in targets}
     return render(
         "run.html",
         site,
@@ -41,7 +47,9 @@ def run_page(view: RunView, site: Site) -> str:
         deltas=view.deltas,
         excerpts=view.excerpts,
         baseline_panel=view.deltas and baseline_panel(report, view.deltas, site),
-        outline=outline(report),
+        outline=outlined,
+        targets=targets,
+        figures=[(label, value) for label, value in outlined.figures if label not in targeted],
         impact=impact(report),
         advice=advice,
         files=_files(report.inputs),
