@@ -3,6 +3,7 @@
 import asyncio
 import gc
 import os
+import random
 import re
 import shutil
 import socket
@@ -24,6 +25,9 @@ POSTGRES_IMAGE = os.environ.get("RANKSCOPE_POSTGRES_IMAGE") or "postgres:17.11-t
 PATIENCE_S = 120  # only ever spent by a test that fails
 ROLES = ("api", "ingest", "diagnose", "advisor")
 
+_FIRST_PORT = 12000 + 2000 * (int(os.environ.get("PYTEST_XDIST_WORKER", "gw0").removeprefix("gw")) % 8)
+_PORTS = iter(random.SystemRandom().sample(range(_FIRST_PORT, _FIRST_PORT + 2000), 2000))
+
 
 def eventually(condition, what="a condition"):
     """The first true value of `condition()`."""
@@ -35,8 +39,11 @@ def eventually(condition, what="a condition"):
 
 
 def free_port():
-    with socket.create_server(("127.0.0.1", 0)) as listener:
-        return listener.getsockname()[1]
+    """From below those that the kernel gives out, and from this pytest process's own, so that nobody takes it first."""
+    for port in _PORTS:
+        with suppress(OSError), socket.create_server(("127.0.0.1", port)):
+            return port
+    raise AssertionError("no port is free")
 
 
 def postgres_rows(url, statement, *values):
