@@ -48,11 +48,13 @@ def panels(report: Report, picture: TopologyPicture) -> TopologyPanels:
     unmeasured = [] if nodes else [("Nodes", f"collect {_FOR_NODES}.")]
     if not (collective and collective.ring) and report.job.world_size != 1:
         unmeasured.append(("A collective's transfers", _why_no_ring(collective)))
+    links = [*map(_link_row, picture.links), *_bus_row(report.metrics)]
     return TopologyPanels(
         counts=[(_STATES[state][0], f"{count:,} {_STATES[state][1]}") for state, count in states.items() if nodes],
         tiles=[(node, *_STATES[node.state]) for node in nodes],
         rest=", ".join(f"{count:,} {_STATES[state][1]}" for state, count in left.items() if count and nodes),
-        links=[*map(_link_row, picture.links), *_bus_row(report.metrics)],
+        # With no rate and no fault, the table would only repeat the job's transport.
+        links=links if any(link.nominal or link.measured or link.is_faulty for link in links) else [],
         ring=ring_view(collective) if collective and collective.ring else None,
         unmeasured=[] if report.job.failed else unmeasured,
     )
