@@ -14,7 +14,7 @@ from rankscope_report.pages.site import Site
 from rankscope_schemas.excerpt import Excerpt
 from rankscope_schemas.history import RunDeltas
 from rankscope_schemas.picture import Picture
-from rankscope_schemas.report import Input, Report
+from rankscope_schemas.report import Input, Report, Target
 from rankscope_schemas.runs import Run
 
 CONTEXT_LINES = 10  # on either side of a quoted line
@@ -34,11 +34,7 @@ class RunView:
 
 def run_page(view: RunView, site: Site) -> str:
     report, picture = view.report, view.picture
-    outlined = outline(report)
-    # The targets that a failed run met are no comfort.
-    statuses = ("missed",) if report.job.failed else ("met", "missed")
-    targets = [target for target in report.health.targets if target.status in statuses]
-    targeted = {METRICS[target.metric].label for target in targets}
+    outlined, targets = outline(report), _targets(report)
     return render(
         "run.html",
         site,
@@ -49,7 +45,7 @@ def run_page(view: RunView, site: Site) -> str:
         baseline_panel=view.deltas and baseline_panel(report, view.deltas, site),
         outline=outlined,
         targets=targets,
-        figures=[(label, value) for label, value in outlined.figures if label not in targeted],
+        figures=_not_in(targets, outlined.figures),
         impact=impact(report),
         advice=advice,
         files=_files(report.inputs),
@@ -57,6 +53,20 @@ def run_page(view: RunView, site: Site) -> str:
         speed=speed.panels(report, picture.speed),
         topology=topology.panels(report, picture.topology),
     )
+
+
+def _targets(report: Report) -> list[Target]:
+    """Those that a failed run met are no comfort."""
+    statuses = ("missed",) if report.job.failed else ("met", "missed")
+    return [target for target in report.health.targets if target.status in statuses]
+
+
+def _not_in(targets: list[Target], figures: list[tuple[str, str]]) -> list[tuple[str, str]]:
+    """A figure stays if it says more than its target's row does, such as what the restarts cost."""
+    rows = {
+        (METRICS[one.metric].label, METRICS[one.metric].show(one.value)) for one in targets if one.value is not None
+    }
+    return [(label, text) for label, text in figures if (label, text.partition(" (")[0]) not in rows]
 
 
 def _files(inputs: list[Input]) -> list[tuple[str, list[Input], int]]:
