@@ -91,7 +91,8 @@ async def _serve(
         starting, stop = tasks.create_task(start()), tasks.create_task(stopping.wait())
         if listener:
             await asyncio.wait([starting, stop], timeout=_QUIET_START_S, return_when=asyncio.FIRST_COMPLETED)
-            app = api_app(api, checks, settings.token) if Role.API in settings.roles else health_app(checks)
+            local_name = settings.host if settings.must_stay_local else None
+            app = api_app(api, checks, settings.token, local_name) if Role.API in settings.roles else health_app(checks)
             tasks.create_task(serve_http(app, listener, stopping))
             logger.info("listening on %s", url_of(listener))
         await stop

@@ -251,3 +251,22 @@ def test_with_no_token_only_other_sites_are_refused(server_url):
             assert problem(api.delete("/api/runs/unknown", headers=other), 403)
             assert api.get("/api/runs", headers=other).is_success
         assert "Sign out" not in api.get("/docs").text
+
+
+def test_with_no_token_a_name_that_another_site_points_here_is_refused(server_url, api):
+    with Api(server_url) as local:
+        for own in ("localhost:9000", "LOCALHOST", "scope.localhost", "[::1]:8000", "127.0.0.1"):
+            assert local.get("/api/runs", headers={"Host": own}).is_success
+        for other in ("other.example:8000", "127.0.0.1.other.example", "localhost.other.example", "notlocalhost"):
+            headers = {"Host": other, "X-Forwarded-Host": "localhost", "Sec-Fetch-Site": "same-origin"}
+            assert all("--no-auth" in problem(local.get(path, headers=headers), 403) for path in ("/", "/api/runs"))
+            assert local.get("/healthz", headers=headers).is_success
+    assert api.get("/api/runs", headers={"Host": "scope.example"}).is_success
+
+
+def test_a_slash_too_many_stays_under_the_prefix(stranger, prefixed):
+    session = {"Cookie": f"{COOKIE}={Sessions(TOKEN).begin(time.time())}", "Sec-Fetch-Site": "same-origin"}
+    for sent, meant in (("nodes/?a=%26", "nodes?a=%26"), ("api/runs/", "api/runs")):
+        assert stranger.get(f"{prefixed}/{sent}", headers=session).next_request.url == f"{prefixed}/{meant}"
+    assert stranger.post(f"{prefixed}/api/runs/", headers=session).next_request.method == "POST"
+    assert problem(stranger.get(f"{prefixed}//other.example/", headers=session), 404)

@@ -23,7 +23,7 @@ def health_app(checks: Sequence[Check]) -> FastAPI:
     return app
 
 
-def api_app(service: ApiService, checks: Sequence[Check], token: str | None) -> FastAPI:
+def api_app(service: ApiService, checks: Sequence[Check], token: str | None, local_name: str | None = None) -> FastAPI:
     app = _app(checks, openapi_url="/openapi.json")
     answer_with_problems(app, answer_to)
     app.state.service = service
@@ -33,7 +33,7 @@ def api_app(service: ApiService, checks: Sequence[Check], token: str | None) -> 
         app.include_router(resource.router)
     for router in pages.ROUTERS:
         app.include_router(router, include_in_schema=False)
-    app.add_middleware(Gate, sessions=app.state.sessions)
+    app.add_middleware(Gate, sessions=app.state.sessions, local_name=local_name)
     return app
 
 

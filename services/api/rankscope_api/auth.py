@@ -7,7 +7,7 @@ from starlette.requests import Request
 from starlette.responses import Response
 from starlette.types import ASGIApp, Receive, Scope, Send
 
-from rankscope_api.browsers import is_same_origin, wants_page
+from rankscope_api.browsers import asks_for, is_same_origin, wants_page
 from rankscope_api.pages.errors import answer_to
 from rankscope_api.pages.sign_in import SIGN_IN, to_sign_in
 from rankscope_api.problems import Problem
@@ -18,6 +18,10 @@ _READING = ("GET", "HEAD", "OPTIONS")
 _OTHER_SITE = (
     "a browser may change something only from rankscope's own pages; a proxy must pass on `Host` or `X-Forwarded-Host`"
 )
+_OTHER_NAME = (
+    "with no token, this server answers only as localhost or by its address; "
+    "to reach it by another name, as through a proxy, set RANKSCOPE_TOKEN or give --no-auth"
+)
 
 
 @dataclass(frozen=True)
@@ -26,14 +30,17 @@ class Gate:
 
     app: ASGIApp
     sessions: Sessions | None
+    local_name: str | None = None  # what it listens on, if being on loopback is all that guards it
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
         refusal = None if scope["type"] == "lifespan" else self._refusal(Request(scope))
         await (refusal or self.app)(scope, receive, send)
 
     def _refusal(self, request: Request) -> Response | None:
-        has_session = False
-        if self.sessions and request.scope["path"] not in _OPEN_PATHS:
+        has_session, is_open = False, request.scope["path"] in _OPEN_PATHS
+        if self.local_name and not is_open and not asks_for(request, self.local_name):
+            return Problem(403, _OTHER_NAME).response()
+        if self.sessions and not is_open:
             scheme, _, offered = request.headers.get("authorization", "").encode("latin-1").partition(b" ")
             if self.sessions.is_token(offered) and scheme.lower() == b"bearer":
                 return None

@@ -1,6 +1,6 @@
 """The dashboard's routes. They only read: whatever changes something goes through `/api`."""
 
-from rankscope_api.pages import assets, compare, docs, file, nodes, run, runs, sign_in, workload
+from rankscope_api.pages import assets, compare, docs, file, nodes, run, runs, sign_in, slashes, workload
 
 ROUTERS = [
     assets.router,
@@ -12,4 +12,5 @@ ROUTERS = [
     file.router,
     docs.router,
     sign_in.router,
+    slashes.router,  # last, since it takes any path
 ]
