@@ -22,7 +22,9 @@ def members(ranks):
 def diagnosed(folder, **files):
     for name, parts in files.items():
         (folder / f"{name}.log").write_text("".join(f"{line}\n" for part in parts for line in part))
-    return diagnose(observe(find_sources([folder])))
+    diagnosis = diagnose(observe(find_sources([folder])))
+    assert not diagnosis.picture.failed
+    return diagnosis
 
 
 def states_of(diagnosis):
@@ -31,6 +33,7 @@ def states_of(diagnosis):
 
 def check_against_verdict(diagnosis):
     verdict, course = diagnosis.verdict, diagnosis.picture.course
+    assert not diagnosis.picture.failed
     culprits = sorted({culprit.rank for culprit in verdict.culprits} - {None})
 
     states = states_of(diagnosis) if course.ranks else {}

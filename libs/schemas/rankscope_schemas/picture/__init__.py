@@ -12,3 +12,4 @@ class Picture(Model):
     course: CoursePicture = Field(default_factory=CoursePicture)
     speed: SpeedPicture = Field(default_factory=SpeedPicture)
     topology: TopologyPicture = Field(default_factory=TopologyPicture)
+    failed: list[str] = Field(default_factory=list)  # the parts above that could not be drawn

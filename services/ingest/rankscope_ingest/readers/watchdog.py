@@ -15,7 +15,7 @@ _GROUP = re.compile(r"\[PG (?:ID \d+ PG GUID )?(?P<name>\w+)(?: ?\((?P<descripti
 _BEFORE_CAUGHT = re.compile(r"(?:Rank (\d+)\] )?(?:Watchdog c|C)$")
 # WorkNCCL(SeqNum=8, OpType=ALLREDUCE, NumelIn=1, NumelOut=1, Timeout(ms)=600000) ran for 600034 milliseconds
 _WORK = re.compile(
-    r"Work\w+\((?:SeqNum=(\d+), )?OpType=(\w+)(?=,)(?:, NumelIn=(\d+)(?=,))?(?:[^)]{0,200}\)=\d+\) ran for (\d+))?"
+    r"Work\w+\((?:SeqNum=(\d+), )?OpType=(\w+)(?=,)(?:, NumelIn=(\d+)(?=,))?(?:[^)]{0,200}\)=\d+\) ran for (\d{1,10})(?!\d))?"
 )
 # SequenceNumber=30, OpType=ALLREDUCE, TensorShape=[4], TensorDtypes=Double, TensorDeviceTypes=...
 _FINGERPRINT = re.compile(
