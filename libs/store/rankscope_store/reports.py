@@ -50,7 +50,7 @@ async def find_incident_report(connection: AsyncConnection, run_id: str, revisio
 
 async def find_picture(connection: AsyncConnection, run_id: str, revision: int) -> Picture:
     stored = await connection.scalar(select(diagnoses.c.picture).filter_by(run_id=run_id, revision=revision))
-    return Picture.model_validate(stored or {})
+    return Picture.model_validate(stored) if stored else Picture(is_missing=True)
 
 
 async def find_report(connection: AsyncConnection, run_id: str, revision: int) -> Report | None:

@@ -66,6 +66,8 @@ async def _project_run(log: EventLog, database: Database, record: Record) -> Non
         if notes is not None and (state := _fold(run_id, await ledger.entries(connection, api_ledger, run_id))):
             run, shown = state
             before = await find_run(connection, run_id)
+            if before and shown and "health_score" not in shown:  # older notes lack it, and a migration filled the row
+                run = run.model_copy(update={"health_score": before.health_score})
             named = [culprit.host for culprit in run.correction.culprits if culprit.host] if run.correction else []
             await save_run(connection, run, [] if run.simulated else [*shown.get("hosts", []), *named])
             if run.workload and run.revision > (before.revision if before else 0):

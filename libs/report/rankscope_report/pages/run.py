@@ -48,7 +48,7 @@ def run_page(view: RunView, site: Site) -> str:
         figures=_not_in(targets, outlined.figures),
         impact=impact(report),
         advice=advice,
-        failed_parts=picture.failed,
+        picture=picture,
         files=_files(report.inputs),
         course=course.panels(report, picture.course),
         speed=speed.panels(report, picture.speed),

@@ -13,3 +13,4 @@ class Picture(Model):
     speed: SpeedPicture = Field(default_factory=SpeedPicture)
     topology: TopologyPicture = Field(default_factory=TopologyPicture)
     failed: list[str] = Field(default_factory=list)  # the parts above that could not be drawn
+    is_missing: bool = False  # the run was diagnosed before pictures were stored

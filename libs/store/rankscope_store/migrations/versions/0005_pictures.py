@@ -13,6 +13,10 @@ def upgrade() -> None:
 
     runs = sa.table("runs", *map(sa.column, ("id", "revision", "health_score")))
     diagnoses = sa.table("diagnoses", sa.column("run_id"), sa.column("revision"), sa.column("assessment", sa.JSON))
-    is_shown = (diagnoses.c.run_id == runs.c.id) & (diagnoses.c.revision == runs.c.revision)
-    score = diagnoses.c.assessment["health", "score"].as_integer()
-    op.execute(runs.update().values(health_score=sa.select(score).where(is_shown).scalar_subquery()))
+    connection = op.get_bind()
+    # Row by row, since Postgres's JSON operators refuse a document with a NUL in it, and a log can hold one.
+    for run_id, revision_shown in connection.execute(sa.select(runs.c.id, runs.c.revision)).all():
+        shown = sa.select(diagnoses.c.assessment).filter_by(run_id=run_id, revision=revision_shown)
+        if assessment := connection.scalar(shown):
+            score = assessment["health"]["score"]
+            connection.execute(runs.update().where(runs.c.id == run_id).values(health_score=score))
