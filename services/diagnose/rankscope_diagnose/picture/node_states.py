@@ -62,11 +62,13 @@ def node_states(job: Job, assessment: Assessment) -> dict[str | None, Standing]:
     named = {host_of(job, culprit) for culprit in assessment.verdict.culprits} - {None}
     ports = fabric(job)
     down = {port.host for port in ports.ports if port.get("state") == "down" and ports.use(port) is not Use.SPARE}
+    dismissed = (found for found in assessment.findings if found.role is Role.UNRELATED)
+    with_other_faults = {host for found in dismissed for host in _cited_hosts(job, found)}
     for host, sources in _sources(job, assessment).items():
         if is_unplaced:
             standing = Standing("no_data", "The evidence does not show whether the fault is on this node.")
         else:
-            why = f"No fault shows in its {listing(sources)}."
+            why = f"No fault{' of this run' * (host in with_other_faults)} shows in its {listing(sources)}."
             why += " A port is down, but nothing shows that the job needed it." * (host in down)
             why += " The verdict points here, but not at the hardware." * (host in named)
             standing = Standing("healthy", why)
