@@ -120,6 +120,19 @@ def test_sign_in_open_a_line_page_through_and_sign_out_behind_a_prefix(api, pref
     assert not page.context.cookies()
 
 
+def test_a_signed_in_browser_follows_the_stream_and_uploads(server, page):
+    page.goto(server.url)
+    page.get_by_label("Token").fill(TOKEN)
+    with page.expect_response("**/api/events?*") as stream:
+        page.keyboard.press("Enter")
+    assert stream.value.ok
+    with page.expect_file_chooser() as chooser:
+        page.get_by_role("button", name="Choose files").click()
+    chooser.value.set_files({"name": "dmesg.txt", "mimeType": "text/plain", "buffer": XID.encode()})
+    page.get_by_role("button", name="Diagnose", exact=True).click()
+    expect(page.get_by_role("heading", level=1)).to_have_text("A GPU stopped answering")
+
+
 def test_lines_open_in_every_upload_and_in_a_feeds_latest(api):
     def fed(blank_lines):
         return {name: b"\n" * blank_lines + content for name, content in JOB.items()} | {FEED_FILE: b"feed"}
@@ -270,3 +283,4 @@ def test_a_slash_too_many_stays_under_the_prefix(stranger, prefixed):
         assert stranger.get(f"{prefixed}/{sent}", headers=session).next_request.url == f"{prefixed}/{meant}"
     assert stranger.post(f"{prefixed}/api/runs/", headers=session).next_request.method == "POST"
     assert problem(stranger.get(f"{prefixed}//other.example/", headers=session), 404)
+    assert problem(stranger.get(f"{prefixed}/api/none", headers=session), 404)

@@ -45,6 +45,7 @@ def _app(checks: Sequence[Check], openapi_url: str | None) -> FastAPI:
         openapi_url=openapi_url,
         docs_url=None,
         redoc_url=None,
+        redirect_slashes=False,  # `pages.slashes` does that
         responses=PROBLEM_RESPONSES,
     )
     app.include_router(health_router(checks))
