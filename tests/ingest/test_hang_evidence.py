@@ -26,6 +26,14 @@ def test_dump_is_summarised(content):
     assert (record.oldest_unfinished.sequence, record.oldest_unfinished.call.frame) == (2, "/app/train.py:40 in step")
 
 
+def test_names_in_a_dump_are_masked():
+    text = json.dumps(DUMP).replace("all_reduce", "all_reduce s3://me:hunter2@bucket")
+    text = text.replace("undefined", "HF_TOKEN=hunter2")
+    [record] = observed(text.encode(), "trace_rank_7.json").facts
+
+    assert "hunter2" not in repr(record)
+
+
 @pytest.mark.parametrize(
     "rest",
     [

@@ -12,6 +12,7 @@ from typing import IO, Any, TypeVar
 
 from rankscope_bundle.errors import InputError
 from rankscope_bundle.plain_pickle import load_plain
+from rankscope_bundle.secrets import mask
 from rankscope_ingest.readers.hangs.documents import json_documents, json_head, read_whole
 from rankscope_ingest.readers.hangs.frames import frame_at
 from rankscope_schemas.facts.base import Origin, Place
@@ -224,7 +225,12 @@ def _stretches(ranks: str) -> Members:
 def _text(value: object, longest: int | None = _LONGEST_NAME) -> str:
     if not isinstance(value, str):
         raise TypeError("a name is not a string")
-    return value[:longest] if value.isascii() else value[:longest].encode(errors="replace").decode()
+    return _quotable(value, longest)
+
+
+@lru_cache(maxsize=4096)
+def _quotable(name: str, longest: int | None) -> str:
+    return mask(name.encode(errors="replace").decode())[:longest]
 
 
 def _optional(kind: type[T], value: object) -> T | None:
