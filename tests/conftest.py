@@ -7,6 +7,10 @@ from pathlib import Path
 
 import pytest
 
+# Text is wrapped to this width, which a shell may export, and which readline does behind `os.environ`'s back.
+os.environ.pop("COLUMNS", None)
+os.unsetenv("COLUMNS")
+
 # They judge how long real work takes, so no other test runs beside them.
 _TIMED = ("tests/torch_jobs/", "tests/tools/probe/", "tests/tools/launch/test_local.py", "tests/tools/collect/")
 
