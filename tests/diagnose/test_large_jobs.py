@@ -111,7 +111,7 @@ def test_the_first_of_many_different_exceptions_is_named_wherever_it_stands(tmp_
     assert verdict.summary.endswith(f"The job raised {FEW_HOSTS} different exceptions.")
 
 
-def test_only_the_diagnosis_of_an_event_has_a_rank_map(tmp_path):
+def test_only_the_diagnosis_of_an_event_has_a_rank_map_and_a_picture(tmp_path):
     observations = read(tmp_path, hang, 2)
 
     diagnosis = diagnose(observations)
@@ -119,4 +119,5 @@ def test_only_the_diagnosis_of_an_event_has_a_rank_map(tmp_path):
     assert [(one.rank, one.host, one.gpu) for one in diagnosis.rank_map] == [
         (rank, lines.host_of(rank), rank % 4) for rank in range(8)
     ]
-    assert diagnosis.model_dump(exclude={"rank_map"}) == assess(observations).model_dump()
+    assert [host for host, *_ in diagnosis.picture.course.ranks.hosts] == ["gpu4", "gpu5"]
+    assert diagnosis.model_dump(exclude={"rank_map", "picture"}) == assess(observations).model_dump()
