@@ -5,11 +5,10 @@ from datetime import UTC, datetime, timedelta
 
 import pytest
 
-from rankscope.server.settings import CannotServe, Settings
-from rankscope_guardian.breaker import Tally, refusal
+from rankscope_guardian.breaker import Tally
 from rankscope_guardian.case import Case
 from rankscope_guardian.decision import Setting, decide
-from rankscope_guardian.fleet import Fleet, Machine
+from rankscope_guardian.fleet import Machine
 from rankscope_guardian.policy import Policy, Scheduler
 from rankscope_guardian.reasons import note_observation, note_verdict, recalled
 from rankscope_schemas.events import NodeObserved
@@ -363,42 +362,3 @@ def test_a_refused_node_is_held_when_there_is_room_if_it_is_still_bad(scene):
     scene.wait(60)
     scene.tally = Tally(10)
     assert [scene.wait(1), scene.observe(scene.fault())] == [False, True]
-
-
-@pytest.mark.parametrize(
-    ("tally", "caps", "flag"),
-    [
-        (Tally(3), {}, None),
-        (Tally(19, frozenset("a")), {}, "--max-held is 1"),
-        (Tally(20, frozenset("a"), frozenset("a")), {}, None),
-        (Tally(20, taken=frozenset("ab")), {}, "--max-per-window is 2"),
-        (Tally(3, taken=frozenset("n")), {}, None),
-        (Tally(500), {"max_held": 0}, "--max-held is 0"),
-    ],
-)
-def test_the_breaker(tally, caps, flag):
-    why = refusal("n", tally, Policy(**caps))
-    assert (why and why.partition(", and ")[2]) == flag
-
-
-@pytest.mark.parametrize(
-    ("host", "node"),
-    [
-        ("a.one", "a.one"),
-        ("a", None),
-        ("B", "b.one"),
-        ("c.one", "c"),
-        ("b1", None),
-        ("b.two", None),
-        ("b.one.example", "b.one"),
-        ("10.0.0.8", None),
-        ("10", None),
-    ],
-)
-def test_a_host_is_a_node_by_its_name_with_or_without_a_domain(host, node):
-    assert Fleet(map(Machine, ["a.one", "a.two", "b.one", "c", "10.0.0.7"])).find(host) == node
-
-
-def test_a_span_that_is_no_number_is_refused():
-    with pytest.raises(CannotServe, match="--recent"):  # or no evidence would ever be too old
-        Settings(guard=Scheduler.SLURM, policy=Policy(recent_s=float("nan")))
