@@ -6,6 +6,7 @@ A command imports what it needs when it runs, so that `diagnose` never pays for 
 import io
 import sys
 import traceback
+from collections.abc import Callable
 
 import typer
 
@@ -13,6 +14,8 @@ from rankscope.cli.baseline import baseline
 from rankscope.cli.collect import collect
 from rankscope.cli.compare import compare, deltas
 from rankscope.cli.correct import correct
+from rankscope.cli.dead_letters import dead_letters
+from rankscope.cli.delete import delete
 from rankscope.cli.diagnose import diagnose
 from rankscope.cli.events import events
 from rankscope.cli.explain import explain
@@ -24,6 +27,8 @@ from rankscope.cli.output import EXIT_ERROR
 from rankscope.cli.plan import agents, plan
 from rankscope.cli.probe import probe
 from rankscope.cli.rdma import rdma
+from rankscope.cli.rediagnose import rediagnose
+from rankscope.cli.replay import replay
 from rankscope.cli.runs import runs
 from rankscope.cli.scaling import scaling
 from rankscope.cli.serve import serve
@@ -33,27 +38,19 @@ from rankscope.cli.submit import submit
 _EXIT_BROKEN_PIPE = 141  # as a shell reports SIGPIPE
 
 app = typer.Typer(no_args_is_help=True, add_completion=False, pretty_exceptions_enable=False)
-app.command()(diagnose)
-app.command("plan")(plan)
-app.command("agents")(agents)
-app.command()(explain)
-app.command()(inspect)
-app.command()(simulate)
-app.command()(compare)
-app.command()(scaling)
-app.command()(export)
-app.command()(serve)
-app.command()(submit)
-app.command()(runs)
-app.command()(correct)
-app.command()(nodes)
-app.command()(deltas)
-app.command()(baseline)
-app.command()(events)
-app.command()(launch)
-app.command()(collect)
-app.add_typer(rdma, name="rdma")
-app.add_typer(probe, name="probe")
+
+
+def _add(panel: str, *commands: Callable[..., None]) -> None:
+    for command in commands:
+        app.command(rich_help_panel=panel)(command)
+
+
+_add("On files, with no server", diagnose, plan, agents, inspect, explain, compare, scaling, simulate, export)
+_add("On the cluster", collect, launch)
+_add("With a server", submit, runs, events, correct, rediagnose, delete, nodes, deltas, baseline)
+_add("Running a server", serve, dead_letters, replay)
+app.add_typer(rdma, name="rdma", rich_help_panel="On the cluster")
+app.add_typer(probe, name="probe", rich_help_panel="On the cluster")
 
 
 @app.callback()

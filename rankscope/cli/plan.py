@@ -15,7 +15,7 @@ from rankscope_schemas.report import Report
 Part = Literal["playbook", "council"]
 
 
-def _command(part: Part, manual: str) -> Callable[..., None]:
+def _command(name: str, part: Part, manual: str) -> Callable[..., None]:
     def command(
         paths: Annotated[
             list[str] | None, typer.Argument(metavar="[PATH]...", help="Files, folders, archives, or - for stdin.")
@@ -47,6 +47,7 @@ def _command(part: Part, manual: str) -> Callable[..., None]:
             fail("give either the paths of a job's files, or --scenario")
         print(_rendered(report, part, SheetFormat.MARKDOWN if markdown else form))
 
+    command.__name__ = name
     command.__doc__ = f"{manual}\n\nExits 0 whatever the verdict, and 2 on an error."
     return command
 
@@ -61,5 +62,5 @@ def _rendered(report: Report, part: Part, form: SheetFormat) -> str:
     return (advice.council_text if form is SheetFormat.TEXT else advice.council_markdown)(report)
 
 
-plan = _command("playbook", "Print the playbook for a job: each step with its command, check and rollback.")
-agents = _command("council", "Print the council on a job: what each of six roles makes of it.")
+plan = _command("plan", "playbook", "Print the playbook for a job: each step with its command, check and rollback.")
+agents = _command("agents", "council", "Print the council on a job: what each of six roles makes of it.")

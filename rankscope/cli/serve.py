@@ -1,19 +1,32 @@
 """`rankscope serve`."""
 
 import os
-from pathlib import Path
 from typing import Annotated, Any
 
 import typer
 
 from rankscope.cli.options import PlaybookFolder
 from rankscope.cli.output import fail
-from rankscope.server.settings import DEFAULT_PORT, CannotServe, Collecting, Role, Settings, exporters_by_node
+from rankscope.cli.storage import DatabaseUrl, DataFolder, NatsCa, NatsCert, NatsKey, NatsReplicas, NatsUrl
+from rankscope.server.settings import (
+    DEFAULT_PORT,
+    CannotServe,
+    Collecting,
+    LogFormat,
+    Role,
+    Settings,
+    Storage,
+    exporters_by_node,
+)
+from rankscope_eventlog.nats_options import NatsOptions
 from rankscope_guardian.policy import Policy, Scheduler
 
-_PORT_HELP = f"{DEFAULT_PORT} for the API; 0 takes any free port. Given one, a worker serves /healthz and /readyz."
+_PORT_HELP = f"{DEFAULT_PORT} for the API; 0 takes any free port. Given one, a worker serves its health and metrics."
 _A_TENTH = "a tenth of the fleet, and at least one"
-_DATA_HELP = "The folder for events, evidence and tables, where there is no NATS and Postgres."
+
+
+def _operating(*names: str, **options: Any) -> Any:
+    return typer.Option(*names, rich_help_panel="Operating", **options)
 
 
 def _collector(*names: str, **options: Any) -> Any:
@@ -28,15 +41,37 @@ def serve(
     role: Annotated[Role | None, typer.Argument(help="Run one service, on NATS and Postgres.")] = None,
     host: Annotated[str, typer.Option(help="The address to listen on.")] = Settings.host,
     port: Annotated[int | None, typer.Option(min=0, max=65535, help=_PORT_HELP)] = None,
-    data: Annotated[
-        Path | None, typer.Option(metavar="DIR", help=_DATA_HELP, show_default="~/.local/share/rankscope")
-    ] = None,
-    nats_url: Annotated[str | None, typer.Option(envvar="RANKSCOPE_NATS_URL", help="nats://HOST:PORT")] = None,
-    database_url: Annotated[
-        str | None, typer.Option(envvar="RANKSCOPE_DATABASE_URL", help="postgresql://USER@HOST/DATABASE")
-    ] = None,
     no_auth: Annotated[bool, typer.Option("--no-auth", help="Allow an address beyond loopback with no token.")] = False,
+    allow_host: Annotated[
+        list[str] | None,
+        typer.Option(metavar="NAME", help="Answer only as this name, localhost or an address. Repeat it."),
+    ] = None,
     playbooks: PlaybookFolder = None,
+    data: DataFolder = None,
+    nats_url: NatsUrl = None,
+    database_url: DatabaseUrl = None,
+    nats_ca: NatsCa = None,
+    nats_cert: NatsCert = None,
+    nats_key: NatsKey = None,
+    nats_replicas: NatsReplicas = None,
+    retention_days: Annotated[
+        float | None,
+        _operating(
+            envvar="RANKSCOPE_RETENTION_DAYS", metavar="DAYS", help="Delete older runs.", show_default="keep all"
+        ),
+    ] = None,
+    max_pending: Annotated[
+        int, _operating(metavar="RUNS", min=1, help="With this many waiting, the API answers uploads with 429.")
+    ] = Settings.max_pending,
+    grace: Annotated[
+        float, _operating(metavar="SECONDS", help="For the work in hand at SIGTERM. What takes longer is handed back.")
+    ] = Settings.grace_s,
+    log_format: Annotated[
+        LogFormat | None,
+        _operating(
+            envvar="RANKSCOPE_LOG_FORMAT", help="Of the server's own log.", show_default="text on a terminal, else json"
+        ),
+    ] = None,
     dcgm: Annotated[list[str] | None, _collector(metavar="NODE=URL", help="Scrape a DCGM exporter. Repeat it.")] = None,
     interval: Annotated[float, _collector(metavar="SECONDS", help="Between scrapes.")] = Collecting.interval_s,
     kubernetes: Annotated[
@@ -73,16 +108,29 @@ def serve(
     """Run the server: with no role, the services in this one process, with no set-up.
 
     With RANKSCOPE_TOKEN set, every request but the health checks must bring that token.
+    RANKSCOPE_READ_TOKEN is a second one, which can only read.
     """
-    token = os.environ.get("RANKSCOPE_TOKEN", "").strip() or None  # not a flag, which `ps` would show
     if notify is None and role in (None, Role.INGEST):  # so that one environment can serve every role
-        notify = os.environ.get("RANKSCOPE_NOTIFY", "").strip() or None
+        notify = _secret("RANKSCOPE_NOTIFY")
     try:
         exporters, trusted = exporters_by_node(dcgm or ()), tuple(exporter_namespace or ())
-        collecting = Collecting(exporters, interval, kubernetes, namespace, prometheus, notify, trusted)
-        policy = Policy(enforce, release_after, recent, max_held, max_per_window, window)
         settings = Settings(
-            role, host, port, data, nats_url, database_url, token, no_auth, playbooks, collecting, guard, policy
+            role=role,
+            host=host,
+            port=port,
+            storage=Storage(data, nats_url, database_url, NatsOptions(nats_ca, nats_cert, nats_key, nats_replicas)),
+            token=_secret("RANKSCOPE_TOKEN"),
+            read_token=_secret("RANKSCOPE_READ_TOKEN"),
+            no_auth=no_auth,
+            allowed_hosts=tuple(allow_host or ()),
+            max_pending=max_pending,
+            retention_days=retention_days,
+            grace_s=grace,
+            log_format=log_format,
+            playbooks=playbooks,
+            collecting=Collecting(exporters, interval, kubernetes, namespace, prometheus, notify, trusted),
+            guard=guard,
+            policy=Policy(enforce, release_after, recent, max_held, max_per_window, window),
         )
 
         from rankscope.server.process import run
@@ -90,3 +138,8 @@ def serve(
         run(settings)
     except CannotServe as error:
         fail(str(error))
+
+
+def _secret(variable: str) -> str | None:
+    """Not a flag, which `ps` would show."""
+    return os.environ.get(variable, "").strip() or None

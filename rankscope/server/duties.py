@@ -2,32 +2,25 @@
 
 import asyncio
 from collections.abc import Callable, Coroutine, Iterator
-from dataclasses import dataclass
 from functools import partial
 from typing import Any
 
 from rankscope.server.settings import Collecting, Role, Settings
+from rankscope.server.stores import Stores
 from rankscope_advisor.playbook_files import Playbooks
 from rankscope_advisor.service import advisor_consumer
+from rankscope_api.retention import keep_tidy
 from rankscope_api.service import ApiService
 from rankscope_diagnose.service import diagnose_consumers
 from rankscope_eventlog.consumer import consume
-from rankscope_eventlog.log import EventLog
 from rankscope_guardian.policy import Scheduler
 from rankscope_ingest.service import ingest_consumers
-from rankscope_store.database import Database
 
 Duty = Callable[[asyncio.Event], Coroutine[Any, Any, None]]  # works until the event is set
 
 
-@dataclass(frozen=True)
-class Stores:
-    log: EventLog
-    observations: EventLog
-    database: Database
-
-
 def duties_of(settings: Settings, stores: Stores, api: ApiService, playbooks: Playbooks) -> list[Duty]:
+    serving = partial(consume, grace_s=settings.grace_s)
     log, database, roles = stores.log, stores.database, settings.roles
     consumers = {
         Role.API: [api.consumer()],
@@ -35,9 +28,10 @@ def duties_of(settings: Settings, stores: Stores, api: ApiService, playbooks: Pl
         Role.DIAGNOSE: diagnose_consumers(log, database),
         Role.ADVISOR: [advisor_consumer(log, database, playbooks)],
     }
-    duties: list[Duty] = [partial(consume, log, consumer) for role in roles for consumer in consumers.get(role, ())]
+    duties: list[Duty] = [partial(serving, log, consumer) for role in roles for consumer in consumers.get(role, ())]
     if Role.API in roles:
         duties.append(partial(consume, stores.observations, api.observations_consumer(stores.observations)))
+        duties.append(partial(keep_tidy, api, settings.retention_days))
     if Role.INGEST in roles:
         duties += _collectors(settings.collecting, stores)
     if Role.GUARDIAN in roles:

@@ -7,20 +7,17 @@ import signal
 import socket
 from contextlib import AsyncExitStack
 
-from rankscope.server.duties import Stores, duties_of
+from rankscope.server.duties import duties_of
 from rankscope.server.listening import listen, serve_http, url_of
 from rankscope.server.settings import CannotServe, Role, Settings
+from rankscope.server.stores import Stores
 from rankscope_advisor.playbook_files import PlaybookError, Playbooks, load_playbooks
 from rankscope_api.app import api_app, health_app
+from rankscope_api.auth import Access
 from rankscope_api.service import ApiService
 from rankscope_cluster.errors import ClusterUnusable
-from rankscope_eventlog.backend import OBSERVATIONS
-from rankscope_eventlog.consumer import patiently
-from rankscope_eventlog.embedded import EmbeddedBackend
 from rankscope_eventlog.errors import CannotOpen
-from rankscope_eventlog.jetstream import JetStreamBackend
-from rankscope_eventlog.log import EventLog
-from rankscope_store.database import Database, DatabaseUnusable
+from rankscope_store.errors import DatabaseUnusable
 
 # Requests wait this long for the backend to open. After that they are answered, with 503.
 _QUIET_START_S = 5
@@ -54,21 +51,9 @@ async def _run(settings: Settings) -> None:
         listener = None
         if (port := settings.listening_port) is not None:
             listener = resources.enter_context(listen(settings.host, port, settings.must_stay_local))
-        stores = _stores(settings)
-        for store in (stores.log.backend, stores.observations.backend, stores.database):
-            resources.push_async_callback(store.close)
+        stores = Stores.of(settings.storage)
+        resources.push_async_callback(stores.close)
         await _serve(settings, stores, playbooks, listener, stopping)
-
-
-def _stores(settings: Settings) -> Stores:
-    if (nats_url := settings.nats_url) and settings.database_url:
-        if settings.data:
-            logger.warning("--data is not used, since NATS and Postgres keep the data")
-        events, observations = JetStreamBackend(nats_url), JetStreamBackend(nats_url, stream=OBSERVATIONS)
-        return Stores(EventLog(events), EventLog(observations), Database.postgres(settings.database_url))
-    folder = settings.data_folder
-    logs = EventLog(EmbeddedBackend(folder)), EventLog(EmbeddedBackend(folder / "nodes", OBSERVATIONS))
-    return Stores(*logs, Database.sqlite(folder / "tables.db"))
 
 
 async def _serve(
@@ -79,20 +64,17 @@ async def _serve(
     checks = [stores.log.backend.last_sequence, stores.database.ping]
 
     async def start() -> None:
-        await patiently(stores.log.backend.open)  # first, as this claims the data folder
-        await patiently(stores.observations.backend.open)
-        await patiently(stores.database.open)
+        await stores.open()
         for duty in duties:
             tasks.create_task(duty(stopping))
-        place = "NATS and Postgres" if settings.nats_url else settings.data_folder
-        logger.info("ready: %s, with data in %s", ", ".join(settings.roles), place)
+        logger.info("ready: %s, with data in %s", ", ".join(settings.roles), settings.storage)
 
     async with asyncio.TaskGroup() as tasks:
         starting, stop = tasks.create_task(start()), tasks.create_task(stopping.wait())
         if listener:
             await asyncio.wait([starting, stop], timeout=_QUIET_START_S, return_when=asyncio.FIRST_COMPLETED)
-            local_name = settings.host if settings.must_stay_local else None
-            app = api_app(api, checks, settings.token, local_name) if Role.API in settings.roles else health_app(checks)
+            access = Access(settings.token, settings.read_token, settings.own_names)
+            app = api_app(api, checks, access) if Role.API in settings.roles else health_app(checks)
             tasks.create_task(serve_http(app, listener, stopping))
             logger.info("listening on %s", url_of(listener))
         await stop

@@ -9,9 +9,12 @@ from math import inf
 from pathlib import Path
 from urllib.parse import urlsplit
 
+from rankscope_eventlog.nats_options import NatsOptions
 from rankscope_guardian.policy import Policy, Scheduler
 
 DEFAULT_PORT = 8000
+_NATS_URL, _DATABASE_URL = "RANKSCOPE_NATS_URL (--nats-url)", "RANKSCOPE_DATABASE_URL (--database-url)"
+_CENTURY_DAYS = 36_525
 _NAMESPACE = re.compile(r"[a-z0-9]([a-z0-9-]{0,61}[a-z0-9])?")
 
 
@@ -25,6 +28,11 @@ class Role(StrEnum):
     DIAGNOSE = "diagnose"
     ADVISOR = "advisor"
     GUARDIAN = "guardian"
+
+
+class LogFormat(StrEnum):
+    TEXT = "text"
+    JSON = "json"
 
 
 @dataclass(frozen=True)
@@ -72,30 +80,56 @@ def exporters_by_node(pairs: Iterable[str]) -> dict[str, str]:
 
 
 @dataclass(frozen=True)
+class Storage:
+    """Where the events and the tables are: in NATS and Postgres, or else in a folder."""
+
+    data: Path | None = None
+    nats_url: str | None = field(default=None, repr=False)
+    database_url: str | None = field(default=None, repr=False)
+    nats: NatsOptions = field(default_factory=NatsOptions)
+
+    def __post_init__(self) -> None:
+        if bool(self.nats_url) != bool(self.database_url):
+            missing = _DATABASE_URL if self.nats_url else _NATS_URL
+            raise CannotServe(f"set {missing} too, or neither URL to keep the data in a folder")
+
+    @property
+    def folder(self) -> Path:
+        return self.data or Path(os.environ.get("XDG_DATA_HOME") or Path.home() / ".local/share") / "rankscope"
+
+    def __str__(self) -> str:
+        return "NATS and Postgres" if self.nats_url else str(self.folder)
+
+
+@dataclass(frozen=True)
 class Settings:
     role: Role | None = None
     host: str = "127.0.0.1"
     port: int | None = None
-    data: Path | None = None
-    nats_url: str | None = field(default=None, repr=False)
-    database_url: str | None = field(default=None, repr=False)
+    storage: Storage = field(default_factory=Storage)
     token: str | None = field(default=None, repr=False)
+    read_token: str | None = field(default=None, repr=False)
     no_auth: bool = False
+    allowed_hosts: tuple[str, ...] = ()
+    max_pending: int = 10_000
+    retention_days: float | None = None
+    grace_s: float = 25  # Kubernetes kills a pod after 30
+    log_format: LogFormat | None = None  # None is text on a terminal, and JSON elsewhere
     playbooks: Path | None = None
     collecting: Collecting = field(default_factory=Collecting)
     guard: Scheduler | None = None
     policy: Policy = field(default_factory=Policy)
 
     def __post_init__(self) -> None:
-        urls = {
-            "RANKSCOPE_NATS_URL (--nats-url)": self.nats_url,
-            "RANKSCOPE_DATABASE_URL (--database-url)": self.database_url,
-        }
-        missing = " and ".join(name for name, url in urls.items() if not url)
-        if missing and self.role:
-            raise CannotServe(f"the {self.role} role needs {missing}; `rankscope serve` with no role needs neither")
-        if missing and any(urls.values()):
-            raise CannotServe(f"set {missing} too, or neither URL to keep the data in a folder")
+        if self.role and not self.storage.nats_url:
+            urls = f"{_NATS_URL} and {_DATABASE_URL}"
+            raise CannotServe(f"the {self.role} role needs {urls}; `rankscope serve` with no role needs neither")
+        if self.read_token and self.token in (None, self.read_token):
+            raise CannotServe("RANKSCOPE_READ_TOKEN needs a RANKSCOPE_TOKEN beside it, and a different one")
+        if not 0 <= self.grace_s < inf:
+            raise CannotServe("--grace needs a number of seconds")
+        if self.retention_days is not None and not 0 < self.retention_days <= _CENTURY_DAYS:
+            raise CannotServe("--retention-days needs a number of days above 0; without it, runs are kept for ever")
         if self.collecting != Collecting() and Role.INGEST not in self.roles:
             raise CannotServe(f"the collectors' flags are for `serve` and `serve ingest`, and not for {self.role}")
         if not all(0 <= s < inf for s in (self.policy.release_after_s, self.policy.recent_s, self.policy.window_s)):
@@ -113,10 +147,11 @@ class Settings:
         return DEFAULT_PORT if self.port is None and Role.API in self.roles else self.port
 
     @property
-    def data_folder(self) -> Path:
-        return self.data or Path(os.environ.get("XDG_DATA_HOME") or Path.home() / ".local/share") / "rankscope"
+    def must_stay_local(self) -> bool:
+        """A worker serves only its health and its metrics, and nothing of any run."""
+        return Role.API in self.roles and not self.token and not self.no_auth
 
     @property
-    def must_stay_local(self) -> bool:
-        """A worker serves only the health routes, which need no token anywhere."""
-        return Role.API in self.roles and not self.token and not self.no_auth
+    def own_names(self) -> tuple[str, ...] | None:
+        """What a request may call the server, beside localhost and an address. None if any name will do."""
+        return (self.host, *self.allowed_hosts) if self.must_stay_local or self.allowed_hosts else None

@@ -16,6 +16,7 @@ import pytest
 from playwright.sync_api import expect
 
 from rankscope_api.app import api_app
+from rankscope_api.auth import Access
 from rankscope_api.sessions import COOKIE, LIFETIME_S, Sessions
 from rankscope_schemas.events import FEED_FILE
 from tests.server.calls import BROKEN, CHATTER, JOB, Api, problem
@@ -179,7 +180,7 @@ def test_an_outage_is_a_page_that_offers_another_try():
             raise ConnectionError("the database does not answer")
 
     async def get():
-        async with httpx.AsyncClient(transport=httpx.ASGITransport(api_app(Unreachable(), [], None))) as client:
+        async with httpx.AsyncClient(transport=httpx.ASGITransport(api_app(Unreachable(), [], Access()))) as client:
             return await client.get("http://127.0.0.1/runs/1", headers=BROWSER)
 
     with ThreadPoolExecutor() as apart_from_playwrights_loop:
@@ -215,7 +216,7 @@ def routes_of(router):
 
 
 def test_every_route_but_health_and_signing_in_is_closed(stranger):
-    routes = set(routes_of(api_app(None, [], TOKEN)))
+    routes = set(routes_of(api_app(None, [], Access(TOKEN))))
     assert {("GET", "/runs/x/file"), ("GET", "/static/x"), ("DELETE", "/api/runs/x"), ("GET", "/docs")} < routes
     session = {"Cookie": f"{COOKIE}={Sessions(TOKEN).begin(time.time())}"}
     for method, path in routes:

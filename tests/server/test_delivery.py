@@ -13,7 +13,7 @@ from rankscope_api.forms import Description
 from rankscope_eventlog.errors import Unavailable
 from rankscope_schemas.events import DiagnosisCompleted, EvidenceReceived, RunFailed
 from rankscope_store import history, tables
-from rankscope_store.database import DatabaseUnusable
+from rankscope_store.errors import DatabaseUnusable
 from tests.paced import paced_job
 from tests.server.by_hand import Services, pack_of
 from tests.server.calls import CHATTER, EXAMPLE, JOB, JOB_LOG, KERNEL_LOGS

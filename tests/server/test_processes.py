@@ -5,7 +5,7 @@ from contextlib import ExitStack
 
 import pytest
 
-from rankscope.server.settings import Role, Settings
+from rankscope.server.settings import Role, Settings, Storage
 from tests.server.calls import JOB, Api, problem
 from tests.servers import PATIENCE_S, Deployment, Rankscope, free_port, nats_server, postgres_rows
 
@@ -110,7 +110,7 @@ def test_wrong_settings_are_explained(tmp_path, arguments, words):
 def test_who_may_listen_where():
     urls = {"nats_url": "n", "database_url": "d"}
     assert Settings().must_stay_local
-    assert Settings(Role.API, **urls).must_stay_local
+    assert Settings(Role.API, storage=Storage(**urls)).must_stay_local
     assert not Settings(token="t").must_stay_local
     assert not Settings(no_auth=True).must_stay_local
-    assert (Settings().listening_port, Settings(Role.INGEST, **urls).listening_port) == (8000, None)
+    assert (Settings().listening_port, Settings(Role.INGEST, storage=Storage(**urls)).listening_port) == (8000, None)

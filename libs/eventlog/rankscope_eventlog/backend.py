@@ -71,6 +71,12 @@ class Backend(Protocol):
     async def queue(self, name: str, types: Collection[str]) -> Queue:
         """A durable queue that starts at the log's first event. Those who use the same name share its events."""
 
+    async def backlog(self, queue: str) -> int:
+        """How many events the queue has yet to settle or pass over."""
+
+    async def room_bytes(self) -> int | None:
+        """How much more can be stored, if that is known."""
+
     async def put_blob(self, key: str, content: IO[bytes]) -> None:
         """Does nothing if the key exists."""
 

@@ -8,6 +8,7 @@ from dataclasses import dataclass
 from datetime import UTC, datetime
 from typing import TypeVar
 
+from rankscope_eventlog import measures
 from rankscope_eventlog.backend import Delivery
 from rankscope_eventlog.backlog import first_use
 from rankscope_eventlog.errors import Unprocessable
@@ -15,7 +16,6 @@ from rankscope_eventlog.log import EventLog, parse
 from rankscope_schemas.events import Event, Record, RunDeleted, RunFailed, Service, derived_id
 
 _TAKE_WAIT_S = 0.5  # a wait is never cut short, as that could lose a delivery; so this also delays a stop
-_GRACE_S = 5  # for the work in hand at a stop; Docker kills after 10
 _LONGEST_PAUSE_S = 5
 _ATTEMPTS_AFTER_BUGS = 3
 _ATTEMPTS_AFTER_DEATHS = 10  # restarts that the event did not cause count too
@@ -57,13 +57,13 @@ async def patiently(action: Callable[[], Awaitable[T]]) -> T:
             pause_s = min(2 * pause_s, _LONGEST_PAUSE_S)
 
 
-async def consume(log: EventLog, consumer: Consumer, stopping: asyncio.Event) -> None:
-    """Handles events until `stopping` is set. Work that then outlasts a short grace is given back."""
+async def consume(log: EventLog, consumer: Consumer, stopping: asyncio.Event, grace_s: float = 5) -> None:
+    """Handles events until `stopping` is set. Work that then outlasts `grace_s` is given back."""
     workers = [asyncio.create_task(_work(log, consumer, stopping)) for _ in range(consumer.concurrency)]
     stop = asyncio.create_task(stopping.wait())
     try:
         await asyncio.wait([stop, *workers], return_when=asyncio.FIRST_COMPLETED)
-        ended, _ = await asyncio.wait(workers, timeout=_GRACE_S)
+        ended, _ = await asyncio.wait(workers, timeout=grace_s)
         for worker in ended:
             worker.result()
     finally:
@@ -76,6 +76,7 @@ async def _work(log: EventLog, consumer: Consumer, stopping: asyncio.Event) -> N
     now = datetime.now(UTC)
     since = await patiently(lambda: first_use(log.backend, consumer.queue, now)) if consumer.skips_backlog else None
     queue = await patiently(lambda: log.backend.queue(consumer.queue, {*consumer.types, RunDeleted.TYPE}))
+    measures.consuming(log.backend, consumer.queue)
     while not stopping.is_set():
         try:
             if delivery := await queue.take(_TAKE_WAIT_S):
@@ -112,6 +113,11 @@ async def _keep(delivery: Delivery, every_s: float) -> None:
 
 async def _attempt(log: EventLog, consumer: Consumer, record: Record, attempt: int) -> bool:
     """Whether the event is settled: handled, or set aside."""
+    with measures.handling(consumer.queue, record.event):
+        return await _settle(log, consumer, record, attempt)
+
+
+async def _settle(log: EventLog, consumer: Consumer, record: Record, attempt: int) -> bool:
     event = record.event
     try:
         if attempt > _ATTEMPTS_AFTER_DEATHS:
@@ -120,14 +126,14 @@ async def _attempt(log: EventLog, consumer: Consumer, record: Record, attempt: i
     except OSError:
         raise
     except Unprocessable as error:
-        await _set_aside(log, consumer.service, event, str(error))
+        await _set_aside(log, consumer, event, str(error))
     except Exception as error:
         logger.exception("run %s: attempt %d at %s failed", event.subject, attempt, event.type)
         if attempt < _ATTEMPTS_AFTER_BUGS:
             return False
         # The error's own text could quote a secret from the evidence.
         reason = f"internal error in {consumer.service} ({type(error).__name__}); its log has the details"
-        await _set_aside(log, consumer.service, event, reason)
+        await _set_aside(log, consumer, event, reason)
     return True
 
 
@@ -143,10 +149,12 @@ async def _handle_unless_deleted(log: EventLog, consumer: Consumer, record: Reco
             await log.purge(run_id)
 
 
-async def _set_aside(log: EventLog, service: Service, event: Event, reason: str) -> None:
+async def _set_aside(log: EventLog, consumer: Consumer, event: Event, reason: str) -> None:
+    service = consumer.service
     if await log.last_of(RunDeleted, event.subject):
         return  # the purge took what the handler needed
     logger.error("run %s: %s is set aside: %s", event.subject, event.type, reason)
+    measures.set_aside(consumer.queue, event)
     if event.type.startswith("node."):
         return  # no run is there to show it on
     if event.type == RunFailed.TYPE and event.source.endswith(f"/{service}"):

@@ -3,6 +3,7 @@
 import asyncio
 import fcntl
 import json
+import shutil
 import sqlite3
 from collections.abc import AsyncIterator, Collection
 from contextlib import AsyncExitStack, asynccontextmanager, suppress
@@ -81,6 +82,7 @@ class EmbeddedBackend:
         self._blobs = BlobFolder(folder / "blobs")
         self._resources = AsyncExitStack()
         self._connection: aiosqlite.Connection | None = None
+        self._types_by_queue: dict[str, str] = {}
         self.news = asyncio.Event()
 
     async def open(self) -> None:
@@ -160,7 +162,20 @@ class EmbeddedBackend:
 
     async def queue(self, name: str, types: Collection[str]) -> "_Queue":
         await self.run("INSERT OR IGNORE INTO queues VALUES (?, 0)", [name])
-        return _Queue(self, name, json.dumps(list(types)))
+        self._types_by_queue[name] = json.dumps(list(types))
+        return _Queue(self, name, self._types_by_queue[name])
+
+    async def backlog(self, queue: str) -> int:
+        row = await self.run(
+            "SELECT (SELECT count(*) FROM loans WHERE queue = name)"
+            " + (SELECT count(*) FROM events WHERE sequence > lent_up_to"
+            " AND type IN (SELECT value FROM json_each(:types))) FROM queues WHERE name = :queue",
+            {"queue": queue, "types": self._types_by_queue.get(queue, "[]")},
+        )
+        return row[0] if row else 0
+
+    async def room_bytes(self) -> int | None:
+        return shutil.disk_usage(self._folder).free
 
     async def put_blob(self, key: str, content: IO[bytes]) -> None:
         await asyncio.to_thread(self._blobs.put, key, content)

@@ -7,23 +7,17 @@ from contextlib import asynccontextmanager, nullcontext
 from pathlib import Path
 from typing import Any
 
-import asyncpg  # type: ignore[import-untyped]
 from alembic import command
 from alembic.config import Config
 from alembic.util import CommandError
 from sqlalchemy import URL, BigInteger, Connection, event, exc, func, literal, select
 from sqlalchemy.ext.asyncio import AsyncConnection, AsyncEngine, create_async_engine
 
+from rankscope_store.errors import DatabaseUnavailable, DatabaseUnusable
+from rankscope_store.postgres import connector
+
 # SQLSTATE classes that pass: connection, rollback, resources, operator intervention, system; and a read-only standby.
 _PASSING_TROUBLE = ("08", "40", "53", "57", "58", "25006")
-
-
-class DatabaseUnavailable(ConnectionError):
-    """The database cannot be reached now."""
-
-
-class DatabaseUnusable(Exception):
-    """The database cannot be used, and waiting will not help."""
 
 
 class Database:
@@ -48,19 +42,7 @@ class Database:
 
     @classmethod
     def postgres(cls, url: str) -> "Database":
-        if not url.startswith(("postgresql://", "postgres://")):
-            raise DatabaseUnusable("the database URL must start with postgresql://")
-
-        async def connect() -> Any:
-            # asyncpg is given the URL itself, since it knows libpq's options (sslmode) and SQLAlchemy does not.
-            try:
-                return await asyncpg.connect(url, timeout=10)
-            except ValueError as error:
-                raise DatabaseUnusable("the database URL is not valid") from error
-            except (OSError, asyncpg.PostgresError, asyncpg.InterfaceError) as error:
-                raise DatabaseUnavailable(f"Postgres cannot be reached: {str(error) or 'timeout'}") from error
-
-        return cls(create_async_engine("postgresql+asyncpg://", async_creator=connect, pool_pre_ping=True))
+        return cls(create_async_engine("postgresql+asyncpg://", async_creator=connector(url), pool_pre_ping=True))
 
     async def open(self) -> None:
         """Brings the tables up to date. Of several processes one migrates, and the others wait for it."""

@@ -6,13 +6,12 @@ from importlib.metadata import version
 from fastapi import FastAPI
 
 from rankscope_api import pages
-from rankscope_api.auth import Gate
+from rankscope_api.auth import Access, guard
 from rankscope_api.health import Check, health_router
 from rankscope_api.pages.errors import answer_to
 from rankscope_api.problems import PROBLEM_RESPONSES, answer_with_problems
-from rankscope_api.routes import baselines, catalog, corrections, events, nodes, runs, uploads
+from rankscope_api.routes import baselines, catalog, corrections, dead_letters, diagnoses, events, nodes, runs, uploads
 from rankscope_api.service import ApiService
-from rankscope_api.sessions import Sessions
 from rankscope_api.viewer import Viewer
 
 
@@ -23,17 +22,16 @@ def health_app(checks: Sequence[Check]) -> FastAPI:
     return app
 
 
-def api_app(service: ApiService, checks: Sequence[Check], token: str | None, local_name: str | None = None) -> FastAPI:
+def api_app(service: ApiService, checks: Sequence[Check], access: Access) -> FastAPI:
     app = _app(checks, openapi_url="/openapi.json")
     answer_with_problems(app, answer_to)
     app.state.service = service
     app.state.viewer = Viewer(service)
-    app.state.sessions = Sessions(token) if token else None
-    for resource in (uploads, runs, corrections, baselines, nodes, catalog, events):
+    for resource in (uploads, runs, diagnoses, corrections, baselines, nodes, dead_letters, catalog, events):
         app.include_router(resource.router)
     for router in pages.ROUTERS:
         app.include_router(router, include_in_schema=False)
-    app.add_middleware(Gate, sessions=app.state.sessions, local_name=local_name)
+    guard(app, access)
     return app
 
 

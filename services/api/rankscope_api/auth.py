@@ -1,8 +1,9 @@
 """Decides who gets in. As middleware it also covers routes that are added later, or do not exist."""
 
 import time
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
+from fastapi import FastAPI
 from starlette.requests import Request
 from starlette.responses import Response
 from starlette.types import ASGIApp, Receive, Scope, Send
@@ -22,6 +23,19 @@ _OTHER_NAME = (
     "with no token, this server answers only as localhost or by its address; "
     "to reach it by another name, as through a proxy, set RANKSCOPE_TOKEN or give --no-auth"
 )
+
+
+@dataclass(frozen=True)
+class Access:
+    token: str | None = field(default=None, repr=False)
+    read_token: str | None = field(default=None, repr=False)
+    own_names: tuple[str, ...] | None = None  # beside localhost and an address; None if any name will do
+
+
+def guard(app: FastAPI, access: Access) -> None:
+    """Call it last, so that no other middleware sees a request that is refused."""
+    app.state.sessions = Sessions(access.token) if access.token else None
+    app.add_middleware(Gate, sessions=app.state.sessions, local_name=access.own_names[0] if access.own_names else None)
 
 
 @dataclass(frozen=True)

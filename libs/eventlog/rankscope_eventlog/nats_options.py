@@ -1,0 +1,12 @@
+"""How to reach NATS, and what to ask of it. It imports no client, so that the command line stays quick."""
+
+from dataclasses import dataclass
+from pathlib import Path
+
+
+@dataclass(frozen=True)
+class NatsOptions:
+    ca: Path | None = None
+    cert: Path | None = None
+    key: Path | None = None
+    replicas: int | None = None  # of each stream; None leaves that to the server's size

@@ -1,0 +1,5 @@
+"""`rankscope dead-letters`."""
+
+
+def dead_letters() -> None:
+    raise NotImplementedError

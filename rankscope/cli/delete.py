@@ -1,0 +1,5 @@
+"""`rankscope delete`."""
+
+
+def delete() -> None:
+    raise NotImplementedError

@@ -1,0 +1,5 @@
+"""`rankscope rediagnose`."""
+
+
+def rediagnose() -> None:
+    raise NotImplementedError

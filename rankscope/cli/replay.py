@@ -1,0 +1,5 @@
+"""`rankscope replay`."""
+
+
+def replay() -> None:
+    raise NotImplementedError
