@@ -1,5 +1,5 @@
 #!/bin/bash
-# Submits a job. If it fails, diagnoses it and submits it again without the bad host: see docs/playbooks.md.
+# Submits a job. If it fails, diagnoses it and submits it again without the bad host: see docs/reference/playbooks.md.
 #
 #   bash retry.sbatch [SBATCH-OPTION...] SCRIPT [ARGUMENT...]
 #

@@ -1,4 +1,4 @@
-"""Runs the commands of docs/walkthroughs.md, and expects the output shown there. UPDATE_DOCS=1 rewrites it."""
+"""Runs the commands of docs/reference/walkthroughs.md, and expects the output shown there. UPDATE_DOCS=1 rewrites it."""
 
 import os
 import re
@@ -8,7 +8,7 @@ from pathlib import Path
 
 import pytest
 
-PAGE = Path(__file__).parents[2] / "docs" / "walkthroughs.md"
+PAGE = Path(__file__).parents[2] / "docs/reference/walkthroughs.md"
 BLOCK = re.compile(r"(?<=```console\n).*?(?=```)", re.DOTALL)
 SECTIONS = {section.split("\n")[0]: section for section in PAGE.read_text().split("\n## ")[1:]}
 

@@ -29,7 +29,7 @@ def test_dumps_leave_through_the_log_also_at_sigterm(tmp_path):
         pod.wait_for(lambda: pod.output)
         assert pod.stop() == 7
     unpack = "sed -n 's/^flight-recorder //p' | base64 -d | tar -xzif -"
-    assert unpack in (DEPLOY.parent / "docs" / "lab.md").read_text()
+    assert unpack in (DEPLOY.parent / "docs/reference/lab.md").read_text()
     subprocess.run(unpack, shell=True, input=2 * pod.output, text=True, cwd=out, check=True)  # as from two pods
     assert (out / "trace_rank_3").read_text() == "stuck\n"
 

@@ -113,6 +113,6 @@ def test_transfers_print_as_text_and_as_json():
 
 
 def test_the_help_and_the_manual_list_every_choice():
-    done, manual = run("simulate", "--help"), (ROOT / "docs" / "simulator.md").read_text()
+    done, manual = run("simulate", "--help"), (ROOT / "docs/reference/simulator.md").read_text()
     assert done.exit_code == 0
     assert [name for name in CHOICES if name not in done.stdout or f"`{name}`" not in manual] == []

@@ -1,4 +1,4 @@
-"""A step as a playbook file gives it. docs/playbooks.md describes each key."""
+"""A step as a playbook file gives it. docs/reference/playbooks.md describes each key."""
 
 from typing import Annotated, Literal
 

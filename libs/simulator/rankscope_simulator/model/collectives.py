@@ -11,7 +11,7 @@ from rankscope_simulator.model.fabric import Channel
 Algorithm = Literal["ring", "tree"]
 Collective = Literal["all_reduce", "all_gather", "reduce_scatter", "broadcast", "scatter"]
 
-# These three are fitted to nccl-tests on H100s and A100s; docs/simulator.md gives the error.
+# These three are fitted to nccl-tests on H100s and A100s; docs/reference/simulator.md gives the error.
 _LAUNCH_S = 20e-6
 _SIMPLE_LATENCY_FACTOR = 5  # NCCL's Simple protocol has the full bandwidth, and fences at every hop
 _LL_BANDWIDTH_SHARE = 0.25  # its low-latency protocol sends a flag beside the data
