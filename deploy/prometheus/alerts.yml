@@ -1,5 +1,5 @@
 # Alerts on dcgm-exporter, with the fields of deploy/lab/telemetry/fields.csv, and on node_exporter.
-# `cause` is an id for `rankscope explain`. docs/deploying.md says what each alert leaves out on purpose.
+# `cause` is an id for `rankscope explain`. docs/reference/alerts.md says what each alert leaves out on purpose.
 #
 # A GPU's series gain and lose a pod's labels as jobs come and go, and MIG repeats them, so the rules match by instance
 # and gpu. The exporter's label Hostname became hostname after 4.8.2: both are kept.

@@ -1,5 +1,5 @@
 #!/bin/sh
-# Runs a command once on every node of a job, and leaves one archive of all the nodes' evidence: see docs/reference/collect.md.
+# Runs a command once on every node of a job, and leaves one archive of all the nodes' evidence: see docs/slurm.md.
 #
 #   sbatch --nodes=2 --gpus-per-node=8 --exclusive collect.sbatch [OPTION...] [-- COMMAND...]
 #

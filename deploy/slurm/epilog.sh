@@ -1,5 +1,5 @@
 #!/bin/bash
-# Slurm's EpilogSlurmctld: submits each failed job's output to a rankscope server. See docs/reference/feeds.md.
+# Slurm's EpilogSlurmctld: submits each failed job's output to a rankscope server. See docs/slurm.md.
 # Its settings are in epilog.conf, beside it.
 
 # Slurm frees a job's nodes only when this script ends, and then kills its process group.

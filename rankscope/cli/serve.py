@@ -44,7 +44,7 @@ def serve(
     no_auth: Annotated[bool, typer.Option("--no-auth", help="Allow an address beyond loopback with no token.")] = False,
     allow_host: Annotated[
         list[str] | None,
-        typer.Option(metavar="NAME", help="Answer only as this name, localhost or an address. Repeat it."),
+        typer.Option(metavar="NAME", help="With no token, answer only as localhost, an address or this. Repeat it."),
     ] = None,
     playbooks: PlaybookFolder = None,
     data: DataFolder = None,

@@ -154,4 +154,5 @@ class Settings:
     @property
     def own_names(self) -> tuple[str, ...] | None:
         """What a request may call the server, beside localhost and an address. None if any name will do."""
-        return (self.host, *self.allowed_hosts) if self.must_stay_local or self.allowed_hosts else None
+        is_checked = self.must_stay_local or (self.allowed_hosts and not self.token)
+        return (self.host, *self.allowed_hosts) if is_checked else None

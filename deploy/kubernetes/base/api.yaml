@@ -14,10 +14,6 @@ spec:
       containers:
         - name: rankscope
           args: [serve, api, --host, 0.0.0.0, --port, "8000"]
-          env:
-            - name: RANKSCOPE_TOKEN
-              valueFrom:
-                secretKeyRef: {name: rankscope, key: token}
           resources:
             requests: {cpu: 100m, memory: 256Mi}
             limits: {cpu: "1", memory: 1Gi}

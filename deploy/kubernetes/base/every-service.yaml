@@ -28,6 +28,12 @@ spec:
             - name: RANKSCOPE_DATABASE_URL
               valueFrom:
                 secretKeyRef: {name: rankscope, key: database-url}
+            - name: RANKSCOPE_TOKEN # on a worker it guards /metrics
+              valueFrom:
+                secretKeyRef: {name: rankscope, key: token}
+            - name: RANKSCOPE_READ_TOKEN
+              valueFrom:
+                secretKeyRef: {name: rankscope, key: read-token, optional: true}
             - {name: TMPDIR, value: /tmp}
           # /healthz answers while NATS or Postgres is down, so that their trouble restarts nothing here.
           startupProbe:
