@@ -95,6 +95,7 @@ class Rankscope(Process):
     """`rankscope serve` on a free port, with a login node's limit on open files and only the settings given."""
 
     def __init__(self, folder, *arguments, port=0, **settings):
+        settings.setdefault("log_format", "text")
         environment = {name: value for name, value in os.environ.items() if not name.startswith("RANKSCOPE_")}
         environment |= {f"RANKSCOPE_{name.upper()}": value for name, value in settings.items()}
         environment.pop("PYTHONDONTWRITEBYTECODE", None)  # compiling the libraries doubles the time of every start
