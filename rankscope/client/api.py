@@ -63,6 +63,9 @@ class Api:
     def run(self, run_id: str) -> Json:
         return self._call("GET", _run_path(run_id))
 
+    def delete(self, run_id: str) -> None:
+        self._answer("DELETE", _run_path(run_id))
+
     def simulate(self, request: Simulation, description: Mapping[str, object]) -> Json:
         return self._call("POST", "/api/runs", json={**description, "simulate": request.model_dump()})
 

@@ -6,10 +6,11 @@ a change of meaning raises `version`.
 
 import uuid
 from abc import abstractmethod
+from contextlib import suppress
 from datetime import UTC, datetime
 from typing import Annotated, Any, ClassVar, Literal
 
-from pydantic import AwareDatetime, ConfigDict, Field
+from pydantic import AwareDatetime, ConfigDict, Field, ValidationError
 
 from rankscope_schemas.causes import Cause
 from rankscope_schemas.diagnosis import Diagnosis
@@ -27,6 +28,9 @@ _ID_NAMESPACE = uuid.UUID("6f1b5c0e-7d0a-4c55-9a39-1e4f6a2b8d73")
 
 RunId = Annotated[str, Field(pattern=f"^{RUN_ID_PATTERN}$")]
 Service = Literal["api", "ingest", "diagnose", "advisor", "guardian"]
+EventId = Annotated[str, Field(pattern="^[!-~]{1,128}$")]
+EventType = Annotated[str, Field(pattern=r"^[a-z_]+\.[a-z_]+$")]
+Lane = Annotated[str, Field(pattern="^[0-9a-z_-]{1,64}$")]
 
 
 def fresh_id() -> str:
@@ -126,6 +130,15 @@ class EvidenceRead(RunData):
     batches: list[str]
     inputs: list[Input]
     feed: str | None = Field(default=None, description="The upload replaces the earlier ones of this feed.")
+    request: str | None = Field(default=None, description="The `diagnosis.requested` for which it was read again.")
+
+
+class DiagnosisRequested(RunData):
+    """Someone asked for a new revision, by today's readers and rules."""
+
+    TYPE = "diagnosis.requested"
+
+    uploads: list[str] = Field(description="Those to read again: each that was read, and that no later one replaces.")
 
 
 class DiagnosisCompleted(Diagnosis, RunData):
@@ -137,6 +150,13 @@ class DiagnosisCompleted(Diagnosis, RunData):
     revision: int
     uploads: list[str]
     rules_version: str
+    requests: list[str] = Field(
+        default=[], description="The ids that it answers: of `diagnosis.requested`, and of retries of reading."
+    )
+    evidence_at: AwareDatetime | None = Field(
+        default=None,
+        description="Set if it diagnoses old evidence again: when the last upload came. It is no news of today.",
+    )
 
 
 class AdviceIssued(Advice, RunData):
@@ -150,18 +170,45 @@ class AdviceIssued(Advice, RunData):
 
 
 class RunFailed(RunData):
-    """An event could not be handled, and trying again would not help."""
+    """An event was set aside, as a dead letter with this event's id; or, with `uploads`, nothing could be read."""
 
     TYPE = "run.failed"
 
     service: Service
-    event_id: str
-    event_type: str
+    lane: Lane | None = Field(default=None, description="Which of the service's queues; null for its main one.")
+    event_id: EventId
+    event_type: EventType
     reason: str
     bad_input: bool = Field(default=False, description="The evidence is at fault, and not rankscope.")
     uploads: list[str] = Field(
         default=[], description="The uploads that got no diagnosis, where the service knows them."
     )
+    requests: list[str] = Field(default=[], description="With `uploads`, the requests that this answers.")
+    replaces: EventId | None = Field(default=None, description="The dead letter whose retry failed.")
+
+    @property
+    def is_dead_letter(self) -> bool:
+        return not (self.bad_input or self.uploads)
+
+
+class RetryRequested(RunData):
+    """Someone asked the queue that set an event aside to handle it again. A letter is retried only once."""
+
+    TYPE = "retry.requested"
+
+    letter: EventId = Field(description="The id of the `run.failed`, which the other keys repeat.")
+    service: Service
+    lane: Lane | None = None
+    event_id: EventId
+    event_type: EventType
+
+
+class RetrySucceeded(RunData):
+    """The event was handled after all, which clears its dead letter. A retry that fails ends in `run.failed`."""
+
+    TYPE = "retry.succeeded"
+
+    letter: EventId
 
 
 class RunDeleted(RunData):
@@ -245,9 +292,12 @@ EVENT_TYPES: dict[str, type[EventData]] = {
         EvidenceReceived,
         FactsObserved,
         EvidenceRead,
+        DiagnosisRequested,
         DiagnosisCompleted,
         AdviceIssued,
         RunFailed,
+        RetryRequested,
+        RetrySucceeded,
         RunDeleted,
         BaselinePinned,
         VerdictCorrected,
@@ -263,18 +313,28 @@ class Event(Model):
     """The CloudEvents envelope. `subject` is a run's id, or a baseline's or node's key. One `id` is one event."""
 
     specversion: Literal["1.0"] = "1.0"
-    id: str = Field(pattern="^[!-~]{1,128}$")
+    id: EventId
     source: str
-    type: str = Field(pattern=r"^[a-z_]+\.[a-z_]+$")
+    type: EventType
     subject: RunId
     time: AwareDatetime = Field(default_factory=lambda: datetime.now(UTC))
     datacontenttype: Literal["application/json"] = "application/json"
     data: dict[str, Any]
 
     def blobs(self) -> list[Blob]:
-        """Every blob that this event refers to."""
-        references = [*self.data.get("blobs", {}).values(), self.data.get("pack")]
-        return [Blob.model_validate(reference) for reference in references if reference]
+        """Every blob that this event refers to. A malformed event must not stop the purge of its run."""
+        parts, found = self.data.get("blobs"), []
+        for reference in (*(parts.values() if isinstance(parts, dict) else ()), self.data.get("pack")):
+            with suppress(ValidationError):
+                found += [Blob.model_validate(reference)] if reference else []
+        return found
+
+    @property
+    def news_time(self) -> datetime:
+        """What is to be told or acted on goes by this: a diagnosis made again is as old as its evidence."""
+        with suppress(KeyError, TypeError, ValueError):
+            return min(self.time, datetime.fromisoformat(self.data["evidence_at"]))
+        return self.time
 
 
 class Record(Model):

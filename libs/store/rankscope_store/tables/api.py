@@ -25,11 +25,14 @@ runs = Table(
     Column("health_score", Integer),
     Column("verdict", JSON(none_as_null=True)),
     Column("correction", JSON(none_as_null=True)),
+    Column("rules_version", Text),
+    Column("dead_letters", JSON, nullable=False, server_default="[]"),
     Index("runs_by_time", "submitted_at", "id"),
     Index("runs_by_workload", "workload", "submitted_at", "id"),
     Index("runs_by_cause", "cause", "submitted_at", "id"),
     Index("runs_by_workload_and_cause", "workload", "cause", "submitted_at", "id"),
     Index("runs_by_job", "job_id", "submitted_at", "id"),
+    Index("runs_by_status", "status"),
 )
 
 run_hosts = Table(
@@ -44,6 +47,23 @@ run_hosts = Table(
     Index("run_hosts_by_host", "host", "submitted_at", "run_id"),
     Index("run_hosts_by_host_and_workload", "host", "workload", "submitted_at", "run_id"),
     Index("run_hosts_by_host_and_cause", "host", "cause", "submitted_at", "run_id"),
+)
+
+# The events that were set aside, until a retry succeeds. One may have no run, if that is what could not be made.
+dead_letters = Table(
+    "dead_letters",
+    metadata,
+    Column("run_id", Text, primary_key=True),
+    Column("id", Text, primary_key=True),
+    Column("set_aside_at", Instant, nullable=False),
+    Column("service", Text, nullable=False),
+    Column("lane", Text),
+    Column("event_id", Text, nullable=False),
+    Column("event_type", Text, nullable=False),
+    Column("reason", Prose, nullable=False),
+    Column("retrying", Boolean, nullable=False),
+    Index("dead_letters_by_id", "id"),
+    Index("dead_letters_by_time", "set_aside_at", "id"),
 )
 
 # The runs that have a workload and a report. `standing`, `counts_for` and `best` follow from the rows before.
