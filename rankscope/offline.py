@@ -5,7 +5,7 @@ from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import ExitStack, contextmanager
 from pathlib import Path
 from tempfile import TemporaryDirectory
-from typing import TypeVar
+from typing import TypedDict, TypeVar, Unpack
 
 from rankscope_advisor.advice import advise
 from rankscope_advisor.playbook_files import PlaybookError, load_playbooks
@@ -24,16 +24,16 @@ MoreEvidence = Callable[[Assessment, Path], Sequence[Source]]
 Judged = TypeVar("Judged", bound=Assessment)
 
 
-def report_on(
-    paths: Sequence[str | Path],
-    progress: Progress | None = None,
-    targets: Mapping[str, float] | None = None,
-    workers: int | None = None,
-    playbooks: str | Path | None = None,
-    more: MoreEvidence | None = None,
-) -> Report:
-    """Raises `InputError`, for a bad playbook too. `playbooks` is a folder, by default RANKSCOPE_PLAYBOOKS."""
-    with examined(assess, paths, progress, targets, workers, playbooks, more) as (report, _, _):
+class Options(TypedDict, total=False):
+    targets: Mapping[str, float] | None
+    workers: int | None
+    playbooks: str | Path | None  # a folder; by default RANKSCOPE_PLAYBOOKS
+    more: MoreEvidence | None
+
+
+def report_on(paths: Sequence[str | Path], progress: Progress | None = None, **options: Unpack[Options]) -> Report:
+    """Raises `InputError`, for a bad playbook too."""
+    with examined(assess, paths, progress, **options) as (report, _, _):
         return report
 
 
@@ -42,10 +42,11 @@ def examined(
     judge: Callable[[Observations, Mapping[str, float] | None], Judged],
     paths: Sequence[str | Path],
     progress: Progress | None,
-    targets: Mapping[str, float] | None,
-    workers: int | None,
-    playbooks: str | Path | None,
-    more: MoreEvidence | None,
+    *,
+    targets: Mapping[str, float] | None = None,
+    workers: int | None = None,
+    playbooks: str | Path | None = None,
+    more: MoreEvidence | None = None,
 ) -> Iterator[tuple[Report, Judged, list[Sequence[Source]]]]:
     """The report, all that `judge` made, and each lot of files that was read. Those of `more` go at the exit."""
     try:

@@ -1,10 +1,11 @@
 """What a run's page shows, with no server. Only HTML pays for this module, for the picture and for the excerpts."""
 
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import replace
 from pathlib import Path
+from typing import Unpack
 
-from rankscope.offline import MoreEvidence, examined
+from rankscope.offline import Options, examined
 from rankscope_bundle.excerpts import excerpts
 from rankscope_bundle.sources import Source
 from rankscope_diagnose.diagnosis import diagnose
@@ -14,16 +15,9 @@ from rankscope_schemas.excerpt import Excerpt
 from rankscope_schemas.report import Evidence
 
 
-def view_of(
-    paths: Sequence[str | Path],
-    progress: Progress | None = None,
-    targets: Mapping[str, float] | None = None,
-    workers: int | None = None,
-    playbooks: str | Path | None = None,
-    more: MoreEvidence | None = None,
-) -> RunView:
+def view_of(paths: Sequence[str | Path], progress: Progress | None = None, **options: Unpack[Options]) -> RunView:
     """As `report_on`."""
-    with examined(diagnose, paths, progress, targets, workers, playbooks, more) as (report, diagnosis, lots):
+    with examined(diagnose, paths, progress, **options) as (report, diagnosis, lots):
         found: dict[tuple[str, int], Excerpt] = {}
         for sources in lots:
             found |= read_again(sources, report.verdict.evidence, CONTEXT_LINES)

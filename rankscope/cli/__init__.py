@@ -7,6 +7,7 @@ import io
 import sys
 import traceback
 from collections.abc import Callable
+from typing import Annotated
 
 import typer
 
@@ -20,6 +21,7 @@ from rankscope.cli.diagnose import diagnose
 from rankscope.cli.events import events
 from rankscope.cli.explain import explain
 from rankscope.cli.export import export
+from rankscope.cli.help import use_plain_help
 from rankscope.cli.inspect import inspect
 from rankscope.cli.launch import launch
 from rankscope.cli.nodes import nodes
@@ -32,17 +34,22 @@ from rankscope.cli.replay import replay
 from rankscope.cli.runs import runs
 from rankscope.cli.scaling import scaling
 from rankscope.cli.serve import serve
-from rankscope.cli.simulate import simulate
+from rankscope.cli.simulate import CommandWithChoices, simulate
 from rankscope.cli.submit import submit
 
 _EXIT_BROKEN_PIPE = 141  # as a shell reports SIGPIPE
 
-app = typer.Typer(no_args_is_help=True, add_completion=False, pretty_exceptions_enable=False)
+app = typer.Typer(
+    no_args_is_help=True,
+    add_completion=False,
+    pretty_exceptions_enable=False,
+    context_settings={"help_option_names": ["--help", "-h"], "max_content_width": 110},
+)
 
 
 def _add(panel: str, *commands: Callable[..., None]) -> None:
     for command in commands:
-        app.command(rich_help_panel=panel)(command)
+        app.command(rich_help_panel=panel, cls=CommandWithChoices if command is simulate else None)(command)
 
 
 _add("On files, with no server", diagnose, plan, agents, inspect, explain, compare, scaling, simulate, export)
@@ -51,11 +58,32 @@ _add("With a server", submit, runs, events, correct, rediagnose, delete, nodes, 
 _add("Running a server", serve, dead_letters, replay)
 app.add_typer(rdma, name="rdma", rich_help_panel="On the cluster")
 app.add_typer(probe, name="probe", rich_help_panel="On the cluster")
+use_plain_help(app)
+
+
+def _print_version(wanted: bool) -> None:
+    if wanted:
+        from importlib.metadata import version
+
+        print(f"rankscope {version('rankscope')}")
+        raise typer.Exit
 
 
 @app.callback()
-def rankscope() -> None:
-    """Name the cause and the culprit of a failed, hung or slow distributed GPU job."""
+def rankscope(
+    _: Annotated[
+        bool, typer.Option("--version", is_eager=True, callback=_print_version, help="Show the version and exit.")
+    ] = False,
+) -> None:
+    """Name the cause and the culprit of a failed, hung or slow distributed GPU job.
+
+    Examples:
+      rankscope diagnose slurm-7310.out nodes/   # a job's logs
+      rankscope simulate --scenario straggler    # with no job at hand
+      rankscope serve                            # history and a dashboard
+
+    Results go to stdout, and take --format json. An error goes to stderr, and exits 2.
+    """
 
 
 def main() -> None:

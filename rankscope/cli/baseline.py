@@ -16,7 +16,8 @@ Simulated = Annotated[
 def baseline(
     workload: Annotated[str, typer.Argument(help="As given to `submit --workload`.")],
     gpus: Annotated[
-        int | None, typer.Option(min=0, help="The GPU count, or 0 for unknown.", show_default="the latest run's")
+        int | None,
+        typer.Option(min=0, metavar="N", help="The GPU count, or 0 for unknown.", show_default="the latest run's"),
     ] = None,
     simulated: Simulated = None,
     pin: Annotated[str | None, typer.Option(metavar="RUN", help="Make this run the baseline.")] = None,
@@ -24,7 +25,14 @@ def baseline(
     form: Form = SheetFormat.TEXT,
     url: Url = DEFAULT_URL,
 ) -> None:
-    """Show a workload's baseline and its history, or pin a run as the baseline."""
+    """Show a workload's baseline, or pin a run as it.
+
+    The baseline is the median of recent healthy runs, unless a run is pinned. Each GPU count has its own.
+
+    Examples:
+      rankscope baseline llama
+      rankscope baseline llama --pin 90da355a45c7d5f3
+    """
     from rankscope_report.history_sheets import baseline_sheet
 
     if pin is not None and unpin:

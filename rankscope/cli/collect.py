@@ -22,9 +22,11 @@ def _seconds(text: str) -> Any:
 
 
 def collect(
-    command: Annotated[list[str] | None, typer.Argument(metavar="[-- COMMAND...]", show_default=False)] = None,
+    command: Annotated[
+        list[str] | None, typer.Argument(metavar="[-- COMMAND...]", help="The job to run and watch.")
+    ] = None,
     out: Annotated[Path | None, typer.Option(metavar="FILE.tgz", help="The archive to write. Required.")] = None,
-    interval: Annotated[float, _seconds("Between samples; rounded up to whole seconds.")] = 5,
+    interval: Annotated[float, _seconds("The time between samples, rounded up to whole seconds.")] = 5,
     duration: Annotated[float | None, _seconds("Sample for only this long. The command goes on.")] = None,
     add: Annotated[
         list[Path] | None, typer.Option(metavar="PATH", help="A log file or folder of the job. May be repeated.")
@@ -33,14 +35,21 @@ def collect(
     all_nodes: Annotated[bool, typer.Option("--all-nodes", help="Run on every node of this Slurm job.")] = False,
     stacks_after: Annotated[float | None, _seconds("Take py-spy stacks after this long without output.")] = None,
     nsys: Annotated[float | None, _seconds("Trace the command with nsys for this long.")] = None,
-    nsys_delay: Annotated[float, _seconds("From the command's start to that of the trace.")] = 60,
+    nsys_delay: Annotated[float, _seconds("Wait this long before the trace of --nsys.")] = 60,
     nccl_tests: Annotated[bool, typer.Option("--nccl-tests", help="Run all_reduce_perf at the end.")] = False,
     iperf3: Annotated[
         str | None, typer.Option(metavar="HOST[:PORT]", help="Run iperf3 against this server at the end.")
     ] = None,
     into: Annotated[Path | None, typer.Option(hidden=True)] = None,  # how --all-nodes starts each node
 ) -> None:
-    """Gather a host's evidence into one archive, around a command or at once. Exits as the command did."""
+    """Gather a host's evidence into one archive.
+
+    With a command, it samples the host while that runs, and exits as the command did.
+
+    Examples:
+      rankscope collect --out node.tgz
+      rankscope collect --out run.tgz -- torchrun --nproc-per-node 8 train.py
+    """
     from rankscope_tools.collect.collecting import collect, collect_into
     from rankscope_tools.collect.request import Request
     from rankscope_tools.collect.signals import die_of

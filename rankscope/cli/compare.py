@@ -4,7 +4,8 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from rankscope.cli.remote import DEFAULT_URL, Url, note, server
+from rankscope.cli.output import note
+from rankscope.cli.remote import DEFAULT_URL, Url, server
 from rankscope.cli.reports import load_report
 from rankscope.cli.sheets import Form, SheetFormat, print_sheet
 
@@ -25,9 +26,13 @@ def compare(
     form: Form = SheetFormat.TEXT,
     url: Url = DEFAULT_URL,
 ) -> None:
-    """Hold B against A: their verdicts, the change in each metric, and what differs.
+    """Compare two runs: verdicts, metrics and settings.
 
-    B is worse if it is slower, or failed where A did not. Only a run's id needs a server.
+    B is worse if it is slower than A, or failed where A did not. Only a run's id needs a server.
+
+    Examples:
+      rankscope compare before/ after/
+      rankscope compare main.json logs/ --fail-on-regression
     """
     from rankscope_report import comparison
     from rankscope_report.history_sheets import comparison_sheet
@@ -44,7 +49,11 @@ def deltas(
     form: Form = SheetFormat.TEXT,
     url: Url = DEFAULT_URL,
 ) -> None:
-    """Hold a server's run against its workload's baseline."""
+    """Compare a run with its workload's baseline.
+
+    Example:
+      rankscope deltas 90da355a45c7d5f3 --fail-on-regression
+    """
     from rankscope_report.history_sheets import deltas_sheet
 
     with server(url) as api:

@@ -6,8 +6,8 @@ from typing import Annotated
 
 import typer
 
-from rankscope.cli.output import PlainFormat, fail
-from rankscope.cli.remote import DEFAULT_URL, Url, note, server
+from rankscope.cli.output import PlainFormat, fail, note
+from rankscope.cli.remote import DEFAULT_URL, Url, server
 
 
 def events(
@@ -16,7 +16,11 @@ def events(
     form: Annotated[PlainFormat, typer.Option("--format", help="json prints one event a line.")] = PlainFormat.TEXT,
     url: Url = DEFAULT_URL,
 ) -> None:
-    """Print a server's events, oldest first."""
+    """Print a server's events, oldest first.
+
+    Example:
+      rankscope events --follow --new --format json
+    """
     from rankscope.client.listings import event_line
 
     if new and not follow:

@@ -20,7 +20,13 @@ def explain(
     topic: Annotated[str | None, typer.Argument(metavar="[CAUSE]", help="A cause id, or an Xid such as xid79.")] = None,
     form: Annotated[ManualFormat, typer.Option("--format", help="How to print it.")] = ManualFormat.TEXT,
 ) -> None:
-    """Say what a cause means, and how it is told from its look-alikes. With no CAUSE, list them all."""
+    """Say what a cause or an Xid means.
+
+    Examples:
+      rankscope explain            # lists the causes
+      rankscope explain gpu_lost   # and how it is told from its look-alikes
+      rankscope explain xid79
+    """
     from rankscope_diagnose import manual
 
     try:

@@ -15,17 +15,20 @@ from rankscope_report.words import counted, printable
 def export(
     folder: Annotated[Path, typer.Argument(metavar="DIR", help="A new or empty folder, or an earlier export.")],
     paths: Annotated[
-        list[str] | None, typer.Argument(metavar="[PATH]...", help="Your own jobs to add, one file or folder each.")
+        list[str] | None, typer.Argument(metavar="[PATH...]", help="Your own jobs to add, one file or folder each.")
     ] = None,
     scenario: Annotated[
         list[str] | None,
-        typer.Option(help="Only this one, beside healthy. May be repeated.", show_default="all"),
+        typer.Option(help="Only this scenario, beside healthy. May be repeated.", show_default="all"),
     ] = None,
     form: Annotated[PlainFormat, typer.Option("--format", help="How to print what was written.")] = PlainFormat.TEXT,
 ) -> None:
-    """Write the dashboard as a static site, with the simulator's scenarios computed ahead.
+    """Write the dashboard as a static site.
 
-    It needs no server, and works under any path prefix or straight from the disk.
+    It holds the simulator's scenarios and any jobs of yours, and works under any path prefix or straight from the disk.
+
+    Example:
+      rankscope export site/ logs/ --scenario straggler
     """
     from rankscope.exporting.exhibits import work_out
     from rankscope.exporting.folder import earlier_files, write_export
@@ -34,7 +37,7 @@ def export(
     from rankscope_bundle.errors import InputError, os_reason
 
     if around := [path for path in paths or () if path and Path(realpath(folder)).is_relative_to(realpath(path))]:
-        fail(printable(f"{folder} lies in {around[0]}, whose next diagnosis would read the site as evidence"))
+        fail(f"{folder} lies in {around[0]}, whose next diagnosis would read the site as evidence")
     try:
         earlier_files(folder)  # a refusal should come before the work
         with reading_progress() as progress:
@@ -42,9 +45,9 @@ def export(
         files = {name: text.encode() for name, text in files_of(exhibits)}
         write_export(folder, files)
     except InputError as error:
-        fail(printable(str(error)))
+        fail(str(error))
     except OSError as error:
-        fail(printable(f"{error.filename or folder}: {os_reason(error)}"))
+        fail(f"{error.filename or folder}: {os_reason(error)}")
 
     runs = [one.run for one in (*exhibits.jobs, *exhibits.scenarios)]
     size_bytes = sum(map(len, files.values()))

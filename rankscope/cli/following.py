@@ -7,8 +7,7 @@ import tempfile
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 
-from rankscope.cli.output import fail
-from rankscope.cli.remote import note
+from rankscope.cli.output import fail, note
 from rankscope.client.api import Api, Json
 from rankscope.following.follower import Follower
 from rankscope.following.mirror import Mirror

@@ -8,10 +8,9 @@ from typing import TYPE_CHECKING, Annotated, Any
 import typer
 
 from rankscope.cli.options import parse_pairs
-from rankscope.cli.output import PlainFormat, ReportFormat, exit_code, fail, print_report
-from rankscope.cli.remote import DEFAULT_URL, Url, note, server
+from rankscope.cli.output import PlainFormat, ReportFormat, exit_code, fail, note, print_report
+from rankscope.cli.remote import DEFAULT_URL, Url, server
 from rankscope_bundle.errors import InputError
-from rankscope_report.words import printable
 
 if TYPE_CHECKING:
     from rankscope.experiments import Earlier
@@ -29,28 +28,38 @@ def _count(text: str, default: str | bool = False) -> Any:
 
 
 def launch(
-    command: Annotated[list[str] | None, typer.Argument(metavar="[-- COMMAND...]", show_default=False)] = None,
+    command: Annotated[
+        list[str] | None, typer.Argument(metavar="[-- COMMAND...]", help="The job, unless --from names one.")
+    ] = None,
     on: Annotated[Place | None, typer.Option(help="Where it runs.", show_default="local")] = None,
     repeat: Annotated[
         str | None, typer.Option("--from", metavar="RUN", help="Repeat this run: its folder, or a server's id.")
     ] = None,
     changes: Annotated[
         list[str] | None,
-        typer.Option("--set", metavar="KEY=VALUE", help="A variable, an option or a knob. May be repeated."),
+        typer.Option(
+            "--set", metavar="KEY=VALUE", help="Change a variable, an option or a simulator's knob. May be repeated."
+        ),
     ] = None,
-    nodes: Annotated[int | None, _count("How many.", "1")] = None,
-    gpus_per_node: Annotated[int | None, _count("To ask the scheduler for.")] = None,
-    procs_per_node: Annotated[int | None, _count("For torchrun or mpirun to start.", "one a GPU")] = None,
+    nodes: Annotated[int | None, _count("How many nodes to run on.", "1")] = None,
+    gpus_per_node: Annotated[int | None, _count("The GPUs to ask the scheduler for.")] = None,
+    procs_per_node: Annotated[
+        int | None, _count("The processes for torchrun or mpirun to start.", "one for each GPU")
+    ] = None,
     time_limit: Annotated[
-        int | None, typer.Option(min=1, metavar="SECONDS", help="To run, and to wait for nodes.", show_default="3600")
+        int | None,
+        typer.Option(min=1, metavar="SECONDS", help="The longest it may run, or wait for nodes.", show_default="3600"),
     ] = None,
     add: Annotated[
         list[str] | None, typer.Option(metavar="PATH", help="Where the job writes logs or traces. May be repeated.")
     ] = None,
-    image: Annotated[str | None, typer.Option(help="For Kubernetes, which needs it.")] = None,
-    namespace: Annotated[str | None, typer.Option(help="For Kubernetes.", show_default="the context's")] = None,
+    image: Annotated[str | None, typer.Option(help="The container image, which Kubernetes needs.")] = None,
+    namespace: Annotated[
+        str | None, typer.Option(help="The Kubernetes namespace.", show_default="the context's")
+    ] = None,
     out: Annotated[
-        Path | None, typer.Option(metavar="DIR", help="A new or empty folder.", show_default="in rankscope-runs/")
+        Path | None,
+        typer.Option(metavar="DIR", help="A new or empty folder for the run.", show_default="in rankscope-runs/"),
     ] = None,
     dry_run: Annotated[bool, typer.Option("--dry-run", help="Only print the script or the manifest.")] = False,
     submit: Annotated[bool, typer.Option("--submit", help="Have the server diagnose and keep the run.")] = False,
@@ -58,7 +67,14 @@ def launch(
     form: Annotated[PlainFormat, typer.Option("--format", help="How to print the result.")] = PlainFormat.TEXT,
     url: Url = DEFAULT_URL,
 ) -> None:
-    """Run torchrun, nccl-tests or an MPI program, and diagnose it. With --from, repeat a run and judge the change.
+    """Run a job and diagnose it, or repeat it with a change.
+
+    The job is torchrun, nccl-tests or an MPI program. With --from, it also says whether the change helped.
+
+    Examples:
+      rankscope launch --out first --procs-per-node 2 -- torchrun train.py
+      rankscope launch --from first --set NCCL_ALGO=Tree
+      rankscope launch --on slurm --nodes 4 --gpus-per-node 8 -- all_reduce_perf
 
     Exits as `diagnose` does for the new run.
     """
@@ -91,7 +107,7 @@ def launch(
                 api.runs({}, 1, None)  # better refused now than after the job
             result = experiments.carry_out(record, folder, earlier, api)
     except (ToolError, InputError) as error:
-        fail(printable(str(error)))
+        fail(str(error))
     except Interrupted as interrupted:
         note("the job is cancelled")
         raise typer.Exit(128 + interrupted.number) from None

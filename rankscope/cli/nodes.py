@@ -5,8 +5,8 @@ from typing import Annotated
 
 import typer
 
-from rankscope.cli.output import fail
-from rankscope.cli.remote import DEFAULT_URL, Url, note, server
+from rankscope.cli.output import fail, note
+from rankscope.cli.remote import DEFAULT_URL, Url, server
 from rankscope.cli.sheets import Form, SheetFormat, print_sheet
 
 
@@ -23,13 +23,20 @@ def nodes(
     repeat_offenders: Annotated[bool, typer.Option("--repeat-offenders", help="Only nodes that failed again.")] = False,
     limit: Annotated[
         int | None,
-        typer.Option(min=1, help="The most nodes to list; or of one node, runs and holds.", show_default="1000; 20"),
+        typer.Option(
+            min=1, metavar="N", help="The most nodes to list, or a node's runs and holds.", show_default="1000, or 20"
+        ),
     ] = None,
     cursor: Annotated[str | None, typer.Option(help="Go on where an earlier list ended.")] = None,
     form: Form = SheetFormat.TEXT,
     url: Url = DEFAULT_URL,
 ) -> None:
-    """List a server's nodes with their states and the runs they were blamed for, or show one node's record."""
+    """List the nodes and their states, or show one's record.
+
+    Examples:
+      rankscope nodes --state held
+      rankscope nodes node07
+    """
     from rankscope_report.node_sheets import node_sheet, node_table
     from rankscope_report.sheet import aligned, markdown_table
 

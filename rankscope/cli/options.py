@@ -7,6 +7,7 @@ import typer
 
 from rankscope.cli.output import fail
 
+Paths = Annotated[list[str], typer.Argument(metavar="PATH...", help="Files, folders, archives, or - for stdin.")]
 Targets = Annotated[
     list[str] | None,
     typer.Option(

@@ -6,6 +6,7 @@ from typing import Literal, NoReturn
 
 import typer
 
+from rankscope_report.words import printable
 from rankscope_schemas.causes import Cause
 from rankscope_schemas.report import Report
 
@@ -43,6 +44,11 @@ def exit_code(cause: Cause) -> int:
     return {Cause.HEALTHY: 0, Cause.INCONCLUSIVE: 3}.get(cause, 1)
 
 
+def note(message: str) -> None:
+    """One line, whatever a file's name or a server put in the message."""
+    print(f"rankscope: {printable(message)}", file=sys.stderr, flush=True)
+
+
 def fail(message: str) -> NoReturn:
-    print(f"rankscope: {message}", file=sys.stderr)
+    note(message)
     raise typer.Exit(EXIT_ERROR)

@@ -6,33 +6,33 @@ from typing import Annotated
 
 import typer
 
-from rankscope.cli.output import EXIT_ERROR, fail
+from rankscope.cli.output import EXIT_ERROR, fail, note
 from rankscope.cli.sheets import Form, SheetFormat, print_sheet
 from rankscope_tools.errors import ToolError
 
-probe = typer.Typer(no_args_is_help=True, help="Find slow nodes and links, by timing a payload over TCP.")
+probe = typer.Typer(no_args_is_help=True, help="Find slow nodes and links, by timing TCP transfers.")
 
 _NODES_HELP = 'YAML, with a list "nodes" of name and address (HOST:PORT).'
 _PEERS_HELP = "The node file, for --pairwise: the only peers that this server will connect to."
 _ANNOTATE_HELP = "Annotate each straggler's Kubernetes Node, and clear the annotation of each sound one."
 
 
-def _say(message: str) -> None:
-    print(f"rankscope: {message}", file=sys.stderr, flush=True)
-
-
 @probe.command()
 def serve(
     host: Annotated[str, typer.Option(help="The address to listen on; 0.0.0.0 for all.")] = "127.0.0.1",
-    port: Annotated[int, typer.Option(min=0, max=65535, help="0 takes any free port.")] = 7373,
+    port: Annotated[int, typer.Option(min=0, max=65535, help="The port to listen on; 0 takes any free one.")] = 7373,
     nodes: Annotated[Path | None, typer.Option(metavar="FILE", help=_PEERS_HELP)] = None,
 ) -> None:
-    """Answer probes on this node, until SIGTERM."""
+    """Answer probes on this node, until SIGTERM.
+
+    Example:
+      rankscope probe serve --host 0.0.0.0 --nodes nodes.yaml
+    """
     from rankscope_tools.probe import server
     from rankscope_tools.probe.nodes import read_nodes
 
     try:
-        server.serve(host, port, read_nodes(nodes) if nodes else [], lambda at: _say(f"probe listening on {at}"))
+        server.serve(host, port, read_nodes(nodes) if nodes else [], lambda at: note(f"probe listening on {at}"))
     except ToolError as error:
         fail(str(error))
 
@@ -48,7 +48,13 @@ def run(
     annotate_stragglers: Annotated[bool, typer.Option("--annotate-stragglers", help=_ANNOTATE_HELP)] = False,
     form: Form = SheetFormat.TEXT,
 ) -> None:
-    """Time every node, and name the slow and the dead. Exits 0 if all is well, 1 on a finding, 2 on an error."""
+    """Time every node, and name the slow and the dead.
+
+    Example:
+      rankscope probe run --nodes nodes.yaml --pairwise
+
+    Exits 0 if all is well, 1 with a straggler or a dead node, and 2 on an error.
+    """
     from rankscope_tools.probe import run as running
     from rankscope_tools.probe.nodes import read_nodes
     from rankscope_tools.probe.protocol import Trial
@@ -66,6 +72,6 @@ def run(
 
         sys.stdout.flush()  # the measurement must outlive whatever the API does
         for remark in annotate(result):
-            _say(remark.text)
+            note(remark.text)
             code = EXIT_ERROR if remark.failed else code
     raise typer.Exit(code)

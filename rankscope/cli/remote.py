@@ -1,7 +1,6 @@
 """What the commands that talk to a server share."""
 
 import os
-import sys
 from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import TYPE_CHECKING, Annotated
@@ -9,9 +8,9 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 from rankscope.cli.output import fail
+from rankscope.cli.output import note as note
 from rankscope.server.settings import DEFAULT_PORT, Settings
 from rankscope_bundle.errors import InputError
-from rankscope_report.words import printable
 
 if TYPE_CHECKING:
     from rankscope.client.api import Api
@@ -32,8 +31,4 @@ def server(url: str) -> Iterator["Api"]:
         with connect(url, os.environ.get("RANKSCOPE_TOKEN", "").strip()) as api:
             yield api
     except (ServerError, InputError) as error:
-        fail(printable(str(error)))
-
-
-def note(message: str) -> None:
-    print(f"rankscope: {printable(message)}", file=sys.stderr)
+        fail(str(error))

@@ -8,11 +8,10 @@ from pathlib import Path
 
 from pydantic import ValidationError
 
+from rankscope.cli.diagnosing import report_or_fail
 from rankscope.cli.output import fail
-from rankscope.cli.progress import reading_progress
 from rankscope.cli.remote import server
 from rankscope_bundle.errors import InputError, os_reason
-from rankscope_report.words import printable
 from rankscope_schemas.report import Assessment
 
 _RUN_ID = re.compile("[0-9a-f]{16}")
@@ -28,9 +27,9 @@ def load_report(given: str, url: str) -> Assessment:
     try:
         return _from_path(given)
     except InputError as error:
-        fail(printable(str(error)))
+        fail(str(error))
     except OSError as error:
-        fail(printable(f"{given}: {os_reason(error)}"))
+        fail(f"{given}: {os_reason(error)}")
 
 
 def _from_path(given: str) -> Assessment:
@@ -56,8 +55,4 @@ def _read(path: Path, given: str) -> Assessment:
                 first = error.errors()[0]
                 reason = ": ".join(map(str, (*first["loc"], first["msg"])))
                 raise InputError(f"{given}: not a whole report ({reason})") from error
-
-    from rankscope.offline import report_on
-
-    with reading_progress() as progress:
-        return report_on([path], progress)
+    return report_or_fail([path])

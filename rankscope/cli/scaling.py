@@ -7,8 +7,8 @@ import typer
 
 from rankscope.cli.baseline import Simulated
 from rankscope.cli.options import parse_targets
-from rankscope.cli.output import fail
-from rankscope.cli.remote import DEFAULT_URL, Url, note, server
+from rankscope.cli.output import fail, note
+from rankscope.cli.remote import DEFAULT_URL, Url, server
 from rankscope.cli.reports import load_report
 from rankscope.cli.sheets import Form, SheetFormat, print_sheet
 
@@ -26,7 +26,11 @@ def scaling(
     targets: Annotated[
         list[str] | None,
         typer.Option(
-            "--target", metavar="SHARE", envvar="RANKSCOPE_TARGETS", help="The least efficiency; 70% if unset."
+            "--target",
+            metavar="SHARE",
+            envvar="RANKSCOPE_TARGETS",
+            help="The least efficiency, as 0.8 or 80%.",
+            show_default="70%",
         ),
     ] = None,
     assume: Annotated[Literal["weak", "strong"] | None, typer.Option(help=_ASSUME_HELP)] = None,
@@ -34,7 +38,14 @@ def scaling(
     form: Form = SheetFormat.TEXT,
     url: Url = DEFAULT_URL,
 ) -> None:
-    """Show throughput and efficiency at each GPU count, and what holds the workload back."""
+    """Show throughput and efficiency at each GPU count.
+
+    It also says what holds the workload back. Only a workload or a run's id needs a server.
+
+    Examples:
+      rankscope scaling gpus8/ gpus32/ gpus128/
+      rankscope scaling llama --target 0.8
+    """
     from rankscope_report.history_sheets import scaling_sheet
     from rankscope_report.outcomes import outcome_of
     from rankscope_report.scaling import DEFAULT_TARGET, scale

@@ -1,4 +1,4 @@
-"""How the commands about several runs print their results."""
+"""Prints a result that is laid out as a sheet: as text, Markdown or JSON."""
 
 from collections.abc import Callable
 from enum import StrEnum

@@ -1,10 +1,11 @@
 """`rankscope simulate`."""
 
-from typing import TYPE_CHECKING, Annotated
+from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
-from rankscope.cli.diagnose import print_diagnosis
+from rankscope.cli.diagnosing import print_diagnosis
+from rankscope.cli.help import Command
 from rankscope.cli.options import Targets, parse_targets
 from rankscope.cli.output import ReportFormat, fail
 from rankscope.cli.simulated import Cluster, Gpus, Knobs, Markdown, Nodes, Out, Seed, evidence_of, simulation
@@ -13,17 +14,17 @@ if TYPE_CHECKING:
     from rankscope_schemas.simulation import Simulation
 
 
-def _show_help(context: typer.Context, wanted: bool) -> None:
-    """Typer's own help would have every command import the simulator, to list its choices."""
-    if wanted:
+class CommandWithChoices(Command):
+    """Ends its help with the simulator's choices, which no other command should pay to import."""
+
+    def format_epilog(self, ctx: Any, formatter: Any) -> None:
         from rankscope_simulator.text import choices
 
-        print(context.get_help(), *choices(), sep="\n", end="")
-        raise typer.Exit
+        formatter.write("\n".join(["", *choices()]))
 
 
 def simulate(
-    scenario: Annotated[str, typer.Option(help="What goes wrong, if anything.")],
+    scenario: Annotated[str, typer.Option(help="What goes wrong, if anything. They are listed below.")],
     gpus: Gpus = None,
     nodes: Nodes = None,
     seed: Seed = 0,
@@ -41,13 +42,19 @@ def simulate(
         ),
     ] = None,
     size_bytes: Annotated[
-        int | None, typer.Option("--bytes", help="The buffer of --transfers.", show_default="the largest bucket")
+        int | None,
+        typer.Option(
+            "--bytes", metavar="N", help="The size of the buffer for --transfers.", show_default="the largest bucket"
+        ),
     ] = None,
-    _help: Annotated[
-        bool, typer.Option("--help", is_eager=True, callback=_show_help, help="Show this message and exit.")
-    ] = False,
 ) -> None:
-    """Make up a job, write its files as the real tools would, and diagnose them.
+    """Make up a job, and diagnose its files.
+
+    The files are as the real tools would write them, and --out keeps them.
+
+    Examples:
+      rankscope simulate --scenario straggler --gpus 64 --seed 3
+      rankscope simulate --scenario storage_io --set warm_cache=true --out run/
 
     Exits 0 whatever the verdict, and 2 if the request is impossible.
     """
@@ -62,9 +69,9 @@ def simulate(
     elif size_bytes is not None:
         fail("--bytes goes with --transfers")
     else:
-        parse_targets(targets)  # before anything is written
+        wanted = parse_targets(targets)  # before anything is written
         with evidence_of(request, out) as folder:
-            print_diagnosis([folder], form, targets)
+            print_diagnosis([folder], form, targets=wanted)
 
 
 def _print_transfers(request: "Simulation", collective: str, size_bytes: int | None, form: ReportFormat) -> None:

@@ -14,13 +14,18 @@ from rankscope.cli.output import fail
 if TYPE_CHECKING:
     from rankscope_schemas.simulation import Simulation
 
-Gpus = Annotated[int | None, typer.Option(help="In all.", show_default="the cluster's own size")]
-Nodes = Annotated[int | None, typer.Option(show_default="the fewest that will do")]
-Seed = Annotated[int, typer.Option(help="Sets the noise, and which rank is at fault.")]
+Gpus = Annotated[
+    int | None, typer.Option(metavar="N", help="How many GPUs in all.", show_default="the cluster's own size")
+]
+Nodes = Annotated[int | None, typer.Option(metavar="N", help="How many nodes.", show_default="the fewest that will do")]
+Seed = Annotated[int, typer.Option(metavar="N", help="Sets the noise, and which rank is at fault.")]
 Cluster = Annotated[
     str | None, typer.Option(metavar="PRESET|FILE", help="A preset, or a YAML file.", show_default="infiniband")
 ]
-Knobs = Annotated[list[str] | None, typer.Option("--set", metavar="KEY=VALUE", help="Turn a knob. May be repeated.")]
+Knobs = Annotated[
+    list[str] | None,
+    typer.Option("--set", metavar="KEY=VALUE", help="Turn a knob, such as loader_workers=4. May be repeated."),
+]
 Out = Annotated[Path | None, typer.Option(metavar="DIR", help="Keep the files, in a new or empty folder.")]
 Markdown = Annotated[bool, typer.Option("--markdown", help="Short for --format markdown.")]
 

@@ -6,10 +6,9 @@ from typing import TYPE_CHECKING, Annotated, Any, NoReturn
 
 import typer
 
-from rankscope.cli.diagnose import Paths
-from rankscope.cli.options import Targets, parse_pairs, parse_targets
-from rankscope.cli.output import ReportFormat, exit_code, fail, print_report
-from rankscope.cli.remote import DEFAULT_URL, Url, note, server
+from rankscope.cli.options import Paths, Targets, parse_pairs, parse_targets
+from rankscope.cli.output import ReportFormat, exit_code, fail, note, print_report
+from rankscope.cli.remote import DEFAULT_URL, Url, server
 from rankscope_report.words import printable
 from rankscope_schemas.report import Report
 
@@ -21,13 +20,16 @@ def submit(
     paths: Paths,
     name: Annotated[str | None, typer.Option(help="What to call the run.")] = None,
     workload: Annotated[str | None, typer.Option(help="Groups the runs of one training job.")] = None,
-    label: Annotated[list[str] | None, typer.Option(metavar="KEY=VALUE", help="May be repeated.")] = None,
+    label: Annotated[
+        list[str] | None, typer.Option(metavar="KEY=VALUE", help="A label to keep with the run. May be repeated.")
+    ] = None,
     targets: Targets = None,
-    run: Annotated[str | None, typer.Option(metavar="ID", help="Add the files to this run.")] = None,
+    run: Annotated[str | None, typer.Option(metavar="RUN", help="Add the files to this run.")] = None,
     wait: Annotated[bool, typer.Option("--wait", help="Print the report, and exit as `diagnose` does.")] = False,
     key: Annotated[str | None, typer.Option(help="Makes it safe to repeat the command: one key, one upload.")] = None,
     follow: Annotated[
-        bool, typer.Option("--follow", help="Keep sending as the files grow, until Ctrl-C. Then end as --wait does.")
+        bool,
+        typer.Option("--follow", "-f", help="Keep sending as the files grow, until Ctrl-C. Then end as --wait does."),
     ] = False,
     idle: Annotated[
         float | None,
@@ -36,7 +38,15 @@ def submit(
     form: Annotated[ReportFormat, typer.Option("--format", help="json prints the whole run.")] = ReportFormat.TEXT,
     url: Url = DEFAULT_URL,
 ) -> None:
-    """Send a job's files to a server, and print the run's id."""
+    """Send a job's files to a server, and print the run's id.
+
+    Examples:
+      rankscope submit logs/ --workload llama --wait
+      rankscope submit dmesg.txt --run 90da355a45c7d5f3
+      rankscope submit --follow slurm-7310.out
+
+    Exits 0 once the server has the files, and 2 on an error. With --wait or --follow, it exits as `diagnose` does.
+    """
     from rankscope.client.uploads import file_parts
     from rankscope_bundle.sources import find_sources
 
@@ -70,7 +80,7 @@ def _report(api: "Api", run: dict[str, Any], form: ReportFormat) -> NoReturn:
     if form is ReportFormat.JSON:
         print(json.dumps(run, indent=2))
     if run["status"] == "failed":
-        fail(printable(f"run {run['id']} failed: {run['error']}"))
+        fail(f"run {run['id']} failed: {run['error']}")
     report = Report.model_validate(run)
     if form is ReportFormat.HTML:
         print(api.html_report(run["id"]), end="")
