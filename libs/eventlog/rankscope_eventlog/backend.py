@@ -1,6 +1,6 @@
 """What a backend provides: an ordered log of bytes, shared queues over it, and blobs.
 
-Any method may raise `Unavailable`.
+Any method may raise `Unavailable`. A write for which there is no room raises an `OSError` whose `errno` is ENOSPC.
 """
 
 from collections.abc import Collection
@@ -73,6 +73,9 @@ class Backend(Protocol):
 
     async def backlog(self, queue: str) -> int:
         """How many events the queue has yet to settle or pass over."""
+
+    async def settled_up_to(self, queue: str) -> int:
+        """The queue is done with every event up to this sequence. 0 if there is no such queue, which is not made."""
 
     async def room_bytes(self) -> int | None:
         """How much more can be stored, if that is known."""

@@ -1,6 +1,7 @@
 """The embedded backend: events in a SQLite file and blobs in a folder, for one process at a time."""
 
 import asyncio
+import errno
 import fcntl
 import json
 import shutil
@@ -53,13 +54,13 @@ COMMIT;
 _LEND_AGAIN = """
 UPDATE loans SET held = 1, attempt = attempt + 1
 WHERE queue = :queue AND sequence = (SELECT min(sequence) FROM loans WHERE queue = :queue AND NOT held)
-RETURNING sequence, attempt
+RETURNING sequence, attempt, (SELECT body FROM events WHERE events.sequence = loans.sequence)
 """
 _LEND_NEXT = """
 INSERT INTO loans SELECT :queue, sequence, 1, 1 FROM events
 WHERE sequence > (SELECT lent_up_to FROM queues WHERE name = :queue) AND type IN (SELECT value FROM json_each(:types))
 ORDER BY sequence LIMIT 1
-RETURNING sequence, attempt
+RETURNING sequence, attempt, (SELECT body FROM events WHERE events.sequence = loans.sequence)
 """
 # At the start and with each new event. It reads only up to the first event that stays, so it needs no index.
 _FORGET_OLD = """
@@ -120,6 +121,8 @@ class EmbeddedBackend:
         try:
             return next(iter(await self._connection.execute_fetchall(statement, values)), None)
         except sqlite3.OperationalError as error:
+            if error.sqlite_errorcode in (sqlite3.SQLITE_FULL, sqlite3.SQLITE_IOERR_SHMSIZE):
+                raise Unavailable(errno.ENOSPC, f"the event log has no room left: {error}") from error
             raise Unavailable(f"the event log cannot be used: {error}") from error
 
     def announce(self) -> None:
@@ -174,6 +177,14 @@ class EmbeddedBackend:
         )
         return row[0] if row else 0
 
+    async def settled_up_to(self, queue: str) -> int:
+        row = await self.run(
+            "SELECT coalesce((SELECT min(sequence) - 1 FROM loans WHERE queue = name), lent_up_to)"
+            " FROM queues WHERE name = ?",
+            [queue],
+        )
+        return row[0] if row else 0
+
     async def room_bytes(self) -> int | None:
         return shutil.disk_usage(self._folder).free
 
@@ -209,9 +220,10 @@ class _Queue:
 
     async def _lend(self) -> "_Loan | None":
         values = {"queue": self.name, "types": self.types_json}
-        while row := await self.backend.run(_LEND_AGAIN, values) or await self.backend.run(_LEND_NEXT, values):
-            if stored := await self.backend.get(row[0]):
-                return _Loan(self.backend, self.name, stored, row[1])
+        # The loan comes with its event: if a second read failed, the loan would stay held and nobody would have it.
+        if row := await self.backend.run(_LEND_AGAIN, values) or await self.backend.run(_LEND_NEXT, values):
+            sequence, attempt, body = row
+            return _Loan(self.backend, self.name, Stored(sequence, body), attempt)
         return None
 
 

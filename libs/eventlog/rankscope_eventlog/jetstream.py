@@ -1,26 +1,29 @@
 """The cluster backend: a NATS JetStream stream and object store. It uses nothing newer than NATS 2.9."""
 
+import errno
 import tempfile
 from collections.abc import AsyncIterator, Awaitable, Collection, Iterator
 from contextlib import asynccontextmanager, contextmanager, suppress
-from dataclasses import dataclass
 from math import inf
 from typing import IO
 
 import nats.errors
 from nats.aio.client import Client
-from nats.aio.msg import Msg
-from nats.js import JetStreamContext, api
+from nats.js import api
 from nats.js.errors import APIError, NotFoundError
 
 from rankscope_eventlog.backend import EVENTS, Stored, Stream
 from rankscope_eventlog.errors import Unavailable
-from rankscope_eventlog.jetstream_blobs import BlobBucket
+from rankscope_eventlog.jetstream_blobs import BLOB_STREAM, BlobBucket
+from rankscope_eventlog.jetstream_leader import LeaderWatch
+from rankscope_eventlog.jetstream_queue import DurableQueue
+from rankscope_eventlog.jetstream_streams import create_replicated, lacks_room, raise_replicas, room_in
 from rankscope_eventlog.nats_client import connect, reaching
 from rankscope_eventlog.nats_options import NatsOptions
 from rankscope_schemas.events import SUBJECT_PREFIX, subject_of
 
 _DUPLICATE_WINDOW_S = 600
+_NO_SUCH_MESSAGE = 10037  # a stream is "not found" too, while its server stops
 
 
 class JetStreamBackend:
@@ -34,18 +37,24 @@ class JetStreamBackend:
         self._client = Client()
         self._stream = self._client.jetstream(timeout=10)
         self._blobs = BlobBucket(self._stream)
+        self._leaders: dict[str, LeaderWatch] = {}  # of the streams that are replicated
+        self._replicas = 1
         self._is_open = False
 
     async def open(self) -> None:
         if not (self._client.is_connected or self._client.is_reconnecting):
             await connect(self._client, self._url, self._options)
         with reaching(self._client):
-            await self._ensure_stream()
-            await self._blobs.prepare()
+            await create_replicated(self._ensure_stream, self._options.replicas)
+            await create_replicated(self._blobs.prepare, self._options.replicas)
+            for name in (self._name, BLOB_STREAM):
+                self._replicas = await raise_replicas(self._stream, name, self._options.replicas)
+                if self._replicas > 1:
+                    self._leaders[name] = LeaderWatch(self._stream, name)
         self._is_open = True
 
-    async def _ensure_stream(self) -> None:
-        """An existing stream keeps its settings, such as replicas, and only gains the subjects that it lacks."""
+    async def _ensure_stream(self, replicas: int) -> None:
+        """An existing stream keeps its settings, and only gains the subjects that it lacks."""
         # Listed one by one, so that other events under the prefix can have a stream of their own.
         subjects = {subject_of(event_type, "*") for event_type in self._holds.types}
         try:
@@ -54,7 +63,11 @@ class JetStreamBackend:
             kept_s = self._holds.kept_s
             window_s = min(_DUPLICATE_WINDOW_S, kept_s or inf)  # NATS refuses a longer one
             await self._stream.add_stream(
-                name=self._name, subjects=sorted(subjects), duplicate_window=window_s, max_age=kept_s
+                name=self._name,
+                subjects=sorted(subjects),
+                duplicate_window=window_s,
+                max_age=kept_s,
+                num_replicas=replicas,
             )
             return
         if not subjects <= set(config.subjects or []):
@@ -62,6 +75,8 @@ class JetStreamBackend:
 
     async def close(self) -> None:
         self._is_open = False
+        for leader in self._leaders.values():
+            leader.close()
         if self._client.is_connected or self._client.is_reconnecting:
             with suppress(nats.errors.Error, OSError):
                 await self._client.close()
@@ -71,32 +86,46 @@ class JetStreamBackend:
         if not self._is_open:
             raise Unavailable("NATS is not connected yet")
         with reaching(self._client):
+            try:
+                yield
+            except APIError as error:
+                if lacks_room(error):
+                    raise Unavailable(errno.ENOSPC, f"NATS has no room left: {error.description}") from error
+                raise
+
+    @asynccontextmanager
+    async def _reading(self, stream: str) -> AsyncIterator[None]:
+        with self._in_use():
+            if leader := self._leaders.get(stream):
+                await leader.caught_up()
             yield
 
     async def append(self, event_id: str, event_type: str, run_id: str, body: bytes) -> Stored | None:
         headers = {"Nats-Msg-Id": event_id, "Content-Type": "application/cloudevents+json"}
         with self._in_use():
             receipt = await self._stream.publish(subject_of(event_type, run_id), body, headers=headers)
+        if not receipt.seq:
+            raise Unavailable(f"NATS is still storing an earlier copy of event {event_id}")
         return await self.get(receipt.seq) if receipt.duplicate else Stored(receipt.seq, body)
 
     async def get(self, sequence: int) -> Stored | None:
-        with self._in_use():
+        async with self._reading(self._name):
             return await _found(self._stream.get_msg(self._name, sequence))
 
     async def next_after(self, sequence: int) -> Stored | None:
-        with self._in_use():
+        async with self._reading(self._name):
             return await _found(self._stream.get_msg(self._name, sequence + 1, f"{SUBJECT_PREFIX}.>", next=True))
 
     async def last_of(self, event_type: str, run_id: str) -> Stored | None:
-        with self._in_use():
+        async with self._reading(self._name):
             return await _found(self._stream.get_last_msg(self._name, subject_of(event_type, run_id)))
 
     async def next_of(self, event_type: str, run_id: str, after: int) -> Stored | None:
-        with self._in_use():
+        async with self._reading(self._name):
             return await _found(self._stream.get_msg(self._name, after + 1, subject_of(event_type, run_id), next=True))
 
     async def last_sequence(self) -> int:
-        with self._in_use():
+        async with self._reading(self._name):
             return (await self._stream.stream_info(self._name)).state.last_seq
 
     async def erase(self, sequence: int) -> None:
@@ -107,20 +136,28 @@ class JetStreamBackend:
                 if await self.get(sequence):  # otherwise another worker was first
                     raise
 
-    async def queue(self, name: str, types: Collection[str]) -> "_Queue":
-        # NATS 2.9 allows a consumer only one filter, so it takes every event, and passes over those of other types.
+    async def queue(self, name: str, types: Collection[str]) -> DurableQueue:
+        queue = DurableQueue(self._client, self._stream, self._name, name, types, self._loan_s)
         with self._in_use():
-            await self._stream.add_consumer(self._name, durable_name=name, ack_wait=self._loan_s)
-            subscription = await self._stream.pull_subscribe_bind(name, self._name)
-        return _Queue(self._client, subscription, tuple(subject_of(event_type, "") for event_type in types))
+            await queue.open()
+        return queue
 
     async def backlog(self, queue: str) -> int:
         with self._in_use():
             consumer = await self._stream.consumer_info(self._name, queue)
         return (consumer.num_pending or 0) + (consumer.num_ack_pending or 0)
 
+    async def settled_up_to(self, queue: str) -> int:
+        with self._in_use():
+            try:
+                floor = (await self._stream.consumer_info(self._name, queue)).ack_floor
+            except NotFoundError:
+                return 0
+        return floor.stream_seq if floor else 0
+
     async def room_bytes(self) -> int | None:
-        return None
+        with self._in_use():
+            return room_in(await self._stream.account_info(), self._replicas)
 
     async def put_blob(self, key: str, content: IO[bytes]) -> None:
         with self._in_use():
@@ -129,56 +166,21 @@ class JetStreamBackend:
     @asynccontextmanager
     async def open_blob(self, key: str) -> AsyncIterator[IO[bytes]]:
         with tempfile.TemporaryFile() as file:
-            with self._in_use():
+            async with self._reading(BLOB_STREAM):
                 await self._blobs.download(key, file)
             file.seek(0)
             yield file
 
     async def erase_blob(self, key: str) -> None:
-        with self._in_use():
+        async with self._reading(BLOB_STREAM):
             await self._blobs.erase(key)
 
 
 async def _found(request: Awaitable[api.RawStreamMsg]) -> Stored | None:
     try:
         message = await request
-    except NotFoundError:
+    except NotFoundError as error:
+        if error.err_code != _NO_SUCH_MESSAGE:
+            raise
         return None
     return Stored(message.seq or 0, message.data or b"")
-
-
-@dataclass
-class _Queue:
-    client: Client
-    subscription: JetStreamContext.PullSubscription
-    subject_prefixes: tuple[str, ...]
-
-    async def take(self, wait_s: float) -> "_Loan | None":
-        with reaching(self.client), suppress(TimeoutError):
-            while True:
-                [message] = await self.subscription.fetch(1, timeout=wait_s)
-                if message.subject.startswith(self.subject_prefixes):
-                    stored = Stored(message.metadata.sequence.stream, message.data)
-                    return _Loan(self.client, message, stored, message.metadata.num_delivered)
-                await message.ack()
-        return None
-
-
-@dataclass
-class _Loan:
-    client: Client
-    message: Msg
-    stored: Stored
-    attempt: int
-
-    async def acknowledge(self) -> None:
-        with reaching(self.client):
-            await self.message.ack()
-
-    async def give_back(self, delay_s: float) -> None:
-        with reaching(self.client):
-            await self.message.nak(delay_s)
-
-    async def keep(self) -> None:
-        with reaching(self.client):
-            await self.message.in_progress()

@@ -9,4 +9,4 @@ class NatsOptions:
     ca: Path | None = None
     cert: Path | None = None
     key: Path | None = None
-    replicas: int | None = None  # of each stream; None leaves that to the server's size
+    replicas: int | None = None  # of each stream; with None, a new one gets 3 on a cluster that can place them

@@ -1,0 +1,72 @@
+"""Creates streams with the right number of replicas, and tells how much room NATS has left for them."""
+
+import asyncio
+import logging
+from collections.abc import Awaitable, Callable
+
+from nats.js import JetStreamContext, api
+from nats.js.errors import APIError
+
+from rankscope_eventlog.errors import CannotOpen
+
+_CLUSTER_REPLICAS = 3
+_NOT_CLUSTERED = 10074
+_TOO_FEW_SERVERS = (10005, 10023)
+_OVER_A_LIMIT = (10002, 10023, 10047)  # the account's, and the server's
+_STORE_FAILED = 10077
+_WAITS_FOR_SERVERS = 10  # of a second each: the servers of a cluster do not all start at once
+
+logger = logging.getLogger(__name__)
+
+
+async def create_replicated(create: Callable[[int], Awaitable[object]], replicas: int | None) -> None:
+    """Calls `create` with the number asked for. If there is none: with 3 where NATS can place them, or else with 1."""
+    for _ in range(_WAITS_FOR_SERVERS):
+        try:
+            await create(replicas or _CLUSTER_REPLICAS)
+            return
+        except APIError as error:
+            if replicas or error.err_code not in (_NOT_CLUSTERED, *_TOO_FEW_SERVERS):
+                _refuse_if_not_clustered(error, replicas)
+                raise
+            if error.err_code == _NOT_CLUSTERED:
+                break
+        await asyncio.sleep(1)
+    await create(1)
+
+
+async def raise_replicas(jetstream: JetStreamContext, name: str, replicas: int | None) -> int:
+    """Never lowers them. The stream's consumers follow it. Returns how many there are."""
+    stream = await jetstream.stream_info(name)
+    present = stream.config.num_replicas or 1
+    if replicas and replicas > present:
+        try:
+            await jetstream.update_stream(stream.config, num_replicas=replicas)
+        except APIError as error:
+            _refuse_if_not_clustered(error, replicas)
+            raise
+        return replicas
+    if present == 1 and not replicas and stream.cluster and stream.cluster.name:
+        logger.warning("the stream %s is on only one server of the NATS cluster; --nats-replicas 3 changes that", name)
+    return present
+
+
+def _refuse_if_not_clustered(error: APIError, replicas: int | None) -> None:
+    if error.err_code == _NOT_CLUSTERED:
+        raise CannotOpen(f"--nats-replicas {replicas} needs a NATS cluster, and this is a single server") from error
+
+
+def lacks_room(error: APIError) -> bool:
+    if error.err_code == _STORE_FAILED:  # whose description is that of any error of the store
+        return any(words in (error.description or "") for words in ("no space left", "quota", "maximum bytes"))
+    return error.err_code in _OVER_A_LIMIT
+
+
+def room_in(account: api.AccountInfo, replicas: int) -> int | None:
+    """NATS tells a client the limits of its account, and neither the server's own nor the size of the disk."""
+    tier = (account.tiers or {}).get(f"R{replicas}") or account
+    if tier.limits.max_storage <= 0:
+        return None
+    # Use is counted once for each replica. So is an account's limit, while a tier's is for one copy.
+    limit = tier.limits.max_storage * (1 if tier is account else replicas)
+    return max(0, limit - tier.storage) // replicas
