@@ -26,10 +26,10 @@ class Services:
     def __init__(self, log, database):
         self.log, self.database = log, database
         self.api = ApiService(log, database, asyncio.Event())
-        self.ingest, self.ingest_large = ingest_consumers(log)
+        self.ingest, self.ingest_large, *more = ingest_consumers(log)
         self.diagnose, self.diagnose_large = diagnose_consumers(log, database)
         self.all = [self.api.consumer(), self.ingest, self.diagnose, advisor_consumer(log, database)]
-        self.all += [self.ingest_large, self.diagnose_large]
+        self.all += [self.ingest_large, self.diagnose_large, *more]
 
     async def submit(self, first, *later):
         run_id = await self.api.submit(Description(), pack_of(first), None)

@@ -38,6 +38,11 @@ async def record_decision(connection: AsyncConnection, decision: NodeHeld | Node
         await connection.execute(update(holds).where(this).values(ending))
 
 
+async def has_decision(connection: AsyncConnection, decision: NodeHeld | NodeReleased) -> bool:
+    row = (await connection.execute(select(holds.c.released_at).where(holds.c.id == decision.hold_id))).first()
+    return bool(row and (isinstance(decision, NodeHeld) or row.released_at))
+
+
 async def present_holds(connection: AsyncConnection, nodes: Collection[str] | None = None) -> dict[str, Hold]:
     query = select(holds).where(holds.c.released_at.is_(None))
     rows = await connection.execute(query if nodes is None else query.where(holds.c.node.in_(nodes)))

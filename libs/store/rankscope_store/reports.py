@@ -18,6 +18,11 @@ async def has_diagnosis(connection: AsyncConnection, event_id: str) -> bool:
     return await connection.scalar(select(1).where(diagnoses.c.event_id == event_id)) is not None
 
 
+async def has_revision(connection: AsyncConnection, run_id: str, revision: int) -> bool:
+    found = select(1).where(diagnoses.c.run_id == run_id, diagnoses.c.revision == revision)
+    return await connection.scalar(found) is not None
+
+
 async def add_diagnosis(connection: AsyncConnection, event_id: str, completed: DiagnosisCompleted) -> None:
     key = {"run_id": completed.run_id, "revision": completed.revision}
     assessment = completed.model_dump(mode="json", include=set(Assessment.model_fields))

@@ -42,7 +42,9 @@ class RunFilter(Model):
 
 async def save_run(connection: AsyncConnection, run: Run, hosts: Collection[str]) -> None:
     await remove_run(connection, run.id)
-    await connection.execute(insert(runs), dict(run) | run.model_dump(mode="json", include={"verdict", "correction"}))
+    await connection.execute(
+        insert(runs), dict(run) | run.model_dump(mode="json", include={"verdict", "correction", "dead_letters"})
+    )
     common = {"run_id": run.id, "submitted_at": run.submitted_at, "workload": run.workload, "cause": run.cause}
     if rows := [common | {"host": host} for host in set(map(Key.clean, hosts))]:
         await connection.execute(insert(run_hosts), rows)

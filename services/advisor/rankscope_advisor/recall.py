@@ -9,8 +9,8 @@ from datetime import datetime
 from typing import Any
 
 from rankscope_catalog.aliases import aliases_of, stem_of
-from rankscope_catalog.involvement import Involvement, involvement_of
-from rankscope_catalog.recurrence import earlier_failures
+from rankscope_catalog.involvement import Involvement, RunOnNodes, involvement_of
+from rankscope_catalog.recurrence import earlier_failures, failures
 from rankscope_eventlog.log import EventLog
 from rankscope_schemas.events import DiagnosisCompleted, Record, RunDeleted, RunSubmitted, VerdictCorrected
 from rankscope_schemas.node_history import Blame
@@ -31,10 +31,10 @@ class Recall:
         correction = (await self.log.unwrap(record.event, VerdictCorrected)).made_at(record.event.time)
         await self._note(record, correction.model_dump(mode="json"))
 
-    async def note_diagnosis(self, record: Record, diagnosis: DiagnosisCompleted) -> list[EarlierFailure]:
-        """Returns the earlier failures of the hosts that it blames."""
+    async def note_diagnosis(self, record: Record, diagnosis: DiagnosisCompleted) -> RunOnNodes | None:
+        """Returns what it says of nodes."""
         if diagnosis.job.simulated:
-            return []
+            return None
         submitted = await self.log.last_of(RunSubmitted, diagnosis.run_id) or record
         involvement = involvement_of(diagnosis).model_copy(update={"hosts": []})
         notes = {
@@ -42,8 +42,12 @@ class Recall:
             "submitted_at": submitted.event.time.isoformat(),
             "involvement": involvement.model_dump(mode="json"),
         }
-        await self._note(record, notes)  # first, so that a replica which is on the next run sees this one
-        run = involvement.on_nodes(diagnosis.run_id, submitted.event.time, None)
+        await self._note(record, notes)
+        return involvement.on_nodes(diagnosis.run_id, submitted.event.time, None)
+
+    async def earlier_failures(self, record: Record, diagnosis: DiagnosisCompleted) -> list[EarlierFailure]:
+        """Of the hosts that it blames."""
+        run = await self.note_diagnosis(record, diagnosis)  # first, so that a replica on the next run sees this one
         if not run or not run.blames or await self.log.last_of(VerdictCorrected, diagnosis.run_id):
             return []
         return [failure for blame in run.blames for failure in earlier_failures(blame, await self._before(blame))]
@@ -62,7 +66,10 @@ class Recall:
             # A host that was never blamed can still make a short name ambiguous.
             others = [*await node_records.tallies(connection, stem), *await observations.sightings(connection, stem)]
         aliases = aliases_of(blame.node, [*others, *(one.node for one in alike)])
-        return [one for one in alike if one.node in aliases and await self._stands(one)]
+        before = [one for one in alike if one.node in aliases and one.run_id != blame.run_id]
+        # The runs of this same failure are never named, and a node's fault can end hundreds at once.
+        same = {one.run_id for failure in failures([*before, blame]) if blame in failure for one in failure}
+        return [one for one in before if one.run_id in same or await self._stands(one)]
 
     async def _stands(self, blame: Blame) -> bool:
         """The log is asked, as a replica may still be on its way to note a deletion or a correction."""

@@ -32,18 +32,22 @@ def _issue(
     return AdviceIssued(run_id=diagnosis.run_id, revision=diagnosis.revision, incident_report=document, **dict(advised))
 
 
+async def forget_run(database: Database, run_id: str) -> None:
+    async with database.writing("advisor", run_id) as connection:
+        await ledger.forget(connection, run_id, advice, advisor_outbox, advisor_ledger, advisor_blames)
+
+
 async def _handle(log: EventLog, database: Database, playbooks: Playbooks | None, record: Record) -> None:
     run_id, recall = record.event.subject, Recall(log, database)
     if record.event.type == RunDeleted.TYPE:
-        async with database.writing("advisor", run_id) as connection:
-            await ledger.forget(connection, run_id, advice, advisor_outbox, advisor_ledger, advisor_blames)
+        await forget_run(database, run_id)
         return
     if record.event.type == VerdictCorrected.TYPE:
         await recall.note_correction(record)
         return
 
     diagnosis = await log.unwrap(record.event, DiagnosisCompleted)
-    issued = await off_loop(_issue, diagnosis, playbooks, await recall.note_diagnosis(record, diagnosis))
+    issued = await off_loop(_issue, diagnosis, playbooks, await recall.earlier_failures(record, diagnosis))
     event = await log.wrap("advisor", derived_id(record.event.id, AdviceIssued.TYPE), issued)
     async with database.writing("advisor", run_id) as connection:
         if not await reports.has_advice(connection, run_id, issued.revision):

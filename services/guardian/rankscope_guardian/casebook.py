@@ -40,11 +40,15 @@ class Casebook:
             yield
 
     async def enrol(self, machines: Mapping[str, Machine], now: datetime) -> None:
-        """Opens a case for each node that has none, from the log: a new database must not undo or repeat its holds."""
-        if not (unsure := machines.keys() - self._enrolled):
-            return
+        """Opens a case for each node that has none."""
+        if unsure := machines.keys() - self._enrolled:
+            await self.recall(unsure, lambda case: note_machine(case, machines[case.node], now))
+            self._enrolled |= unsure
+
+    async def recall(self, nodes: Collection[str], if_free: Callable[[Case], None] = lambda _: None) -> None:
+        """Makes the missing cases from the log: a new database must not undo or repeat a node's holds."""
         async with self._database.reading() as connection:
-            missing = unsure - await self._nodes(connection)
+            missing = set(nodes) - await self._nodes(connection)
         histories = {node: await self._history(node) for node in missing}
         async with self._database.writing("guardian", "cases") as connection:
             for node in missing - await self._nodes(connection):
@@ -52,9 +56,8 @@ class Casebook:
                     await record_decision(connection, decision, at)
                 case = recalled(node, histories[node])
                 if not case.hold:  # a hold is left to a decision, which tells of its end
-                    note_machine(case, machines[node], now)
+                    if_free(case)
                 await connection.execute(insert(cases), {"scheduler": self._scheduler, "node": node, **_row(case)})
-        self._enrolled |= unsure
 
     async def _nodes(self, connection: AsyncConnection) -> set[str]:
         return set(await connection.scalars(select(cases.c.node).where(self._ours)))

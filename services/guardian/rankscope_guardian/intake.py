@@ -2,7 +2,7 @@
 
 import logging
 import time
-from collections.abc import Callable, Mapping
+from collections.abc import Callable
 from datetime import UTC, datetime
 from functools import partial
 
@@ -12,18 +12,13 @@ from rankscope_guardian.casebook import Casebook
 from rankscope_guardian.decision import Decision
 from rankscope_guardian.fleet import Fleet
 from rankscope_guardian.reasons import note_observation, note_verdict
-from rankscope_guardian.verdicts import blamed_hardware, may_blame_hardware, upheld
+from rankscope_guardian.standing import standing_of
 from rankscope_report.words import printable
 from rankscope_schemas.events import (
-    DiagnosisCompleted,
     NodeObserved,
     Record,
-    RunDeleted,
-    RunSubmitted,
-    VerdictCorrected,
 )
-from rankscope_schemas.nodes import Fault, node_key
-from rankscope_schemas.report import Verdict
+from rankscope_schemas.nodes import node_key
 
 _LOOK_AHEAD_EVERY_S = 5
 
@@ -62,7 +57,7 @@ class Intake:
     async def take_run_event(self, record: Record) -> None:
         """Goes by all that the log now says of the run, and again if another replica may have known more."""
         run_id, entered = record.event.subject, None
-        while (standing := await self._standing(run_id)) != entered:
+        while (standing := await standing_of(self._log, run_id)) != entered:
             blamed, otherwise = entered = standing
             faults = {node: fault for host, fault in blamed.items() if (node := await self._node_of(host))}
             cases = await self._casebook.read()
@@ -71,26 +66,6 @@ class Intake:
                 await self._enter(
                     node, partial(note_verdict, run_id=run_id, fault=faults.get(node), otherwise=otherwise)
                 )
-
-    async def _standing(self, run_id: str) -> tuple[Mapping[str, Fault], str]:
-        """What the run holds against each host, and why it holds nothing against the others."""
-        if await self._log.last_of(RunDeleted, run_id):
-            return {}, f"Run {run_id} was deleted."
-        faults = await self._blamed_by_verdict(run_id)
-        if not (record := await self._log.last_of(VerdictCorrected, run_id)):
-            return faults, f"Run {run_id} no longer blames the node."
-        correction = (await self._log.unwrap(record.event, VerdictCorrected)).made_at(record.event.time)
-        return upheld(faults, correction), f"The verdict of run {run_id} was corrected."
-
-    async def _blamed_by_verdict(self, run_id: str) -> Mapping[str, Fault]:
-        revisions = await self._log.all_of(DiagnosisCompleted, run_id)
-        submitted = await self._log.last_of(RunSubmitted, run_id)
-        if not revisions or (submitted and submitted.event.data.get("source") == "simulation"):
-            return {}
-        latest = max(revisions, key=lambda record: record.event.data.get("revision", 0)).event
-        if not may_blame_hardware(Verdict.model_validate(latest.data.get("verdict"))):
-            return {}  # without fetching the bulk of it
-        return blamed_hardware(await self._log.unwrap(latest, DiagnosisCompleted), run_id, latest.time)
 
     async def _node_of(self, host: str) -> str | None:
         if node := self._fleet.find(host):

@@ -1,0 +1,1 @@
+"""Rebuilds the tables from the log."""
