@@ -3,15 +3,19 @@
 import asyncio
 import errno
 import ipaddress
+import resource
 import socket
-from contextlib import AbstractContextManager, nullcontext
+import sys
+from contextlib import AbstractContextManager, nullcontext, suppress
+from math import ceil
 
 import uvicorn
 from starlette.types import ASGIApp
 
 from rankscope.server.settings import CannotServe
 
-_GRACE_S = 5
+_SILENT_PEER_S = 60
+_OPEN_FILES = 8192
 
 
 def listen(host: str, port: int, loopback_only: bool) -> socket.socket:
@@ -30,7 +34,20 @@ def listen(host: str, port: int, loopback_only: bool) -> socket.socket:
         raise CannotServe(f"cannot listen on {host}, port {port}: {error}") from error
     # Connections inherit this. Without it, a body waits 40 ms for the client to acknowledge the headers.
     listener.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
+    # A client that has vanished, or has stopped reading, must not keep its connection and its place.
+    listener.setsockopt(socket.SOL_SOCKET, socket.SO_KEEPALIVE, 1)
+    if sys.platform == "linux":
+        listener.setsockopt(socket.IPPROTO_TCP, socket.TCP_KEEPIDLE, _SILENT_PEER_S)
+        listener.setsockopt(socket.IPPROTO_TCP, socket.TCP_USER_TIMEOUT, 1000 * _SILENT_PEER_S)
     return listener
+
+
+def allow_many_connections() -> None:
+    """The usual soft limit on open files, 1,024, is less than the API has places for."""
+    soft, hard = resource.getrlimit(resource.RLIMIT_NOFILE)
+    if 0 <= soft < _OPEN_FILES:
+        with suppress(ValueError, OSError):
+            resource.setrlimit(resource.RLIMIT_NOFILE, (hard if 0 <= hard < _OPEN_FILES else _OPEN_FILES, hard))
 
 
 def url_of(listener: socket.socket) -> str:
@@ -44,9 +61,9 @@ class _Server(uvicorn.Server):
         return nullcontext()
 
 
-async def serve_http(app: ASGIApp, listener: socket.socket, stopping: asyncio.Event) -> None:
+async def serve_http(app: ASGIApp, listener: socket.socket, stopping: asyncio.Event, grace_s: float) -> None:
     config = uvicorn.Config(
-        app, lifespan="off", ws="none", log_config=None, access_log=False, timeout_graceful_shutdown=_GRACE_S
+        app, lifespan="off", ws="none", log_config=None, access_log=False, timeout_graceful_shutdown=ceil(grace_s)
     )
     server = _Server(config)
     async with asyncio.TaskGroup() as tasks:

@@ -12,6 +12,7 @@ from python_multipart.exceptions import FormParserError
 from python_multipart.multipart import MultipartParser, parse_options_header
 
 from rankscope_api.problems import HOW_TO_SEND_JSON, Problem, invalid
+from rankscope_api.room import require_temporary_room
 from rankscope_bundle.names import DistinctNames, clean_name
 from rankscope_catalog.metrics import checked_targets
 from rankscope_eventlog.pack import PackWriter
@@ -57,18 +58,29 @@ async def receive_upload(request: Request) -> AsyncIterator[tuple[Description, I
         raise Problem(422, f"there are no files in the request: {_HOW_TO_SEND}. To simulate, {HOW_TO_SEND_JSON}")
     if not options.get(b"boundary"):
         raise Problem(400, "the Content-Type header names no boundary")
-    _check_size(int(request.headers.get("content-length", 0)))
+    declared_bytes(request)
     with tempfile.TemporaryFile() as file:
         with closing(PackWriter(file)) as pack:
             form = _Form(pack)
             try:
                 parser = form.parser(options[b"boundary"])
                 async for chunk in request.stream():
-                    await asyncio.to_thread(parser.write, chunk)
+                    await asyncio.to_thread(_spool, parser, chunk)
             except FormParserError as error:
                 raise Problem(400, f"the body is not valid multipart/form-data: {error}") from error
         form.check()
         yield _describe(form.fields), file
+
+
+def declared_bytes(request: Request) -> int:
+    """0 for a chunked body."""
+    _check_size(size := int(request.headers.get("content-length", 0)))
+    return size
+
+
+def _spool(parser: MultipartParser, chunk: bytes) -> None:
+    require_temporary_room(len(chunk))
+    parser.write(chunk)
 
 
 def _check_size(size: int) -> None:

@@ -1,15 +1,60 @@
-"""The two health routes, which every role can serve."""
+"""Whether the dependencies answer, and the two health routes, which every role can serve."""
 
 import asyncio
 from collections.abc import Awaitable, Callable, Sequence
+from typing import Any, TypeVar
 
 from fastapi import APIRouter
 
+from rankscope_api.problems import Problem, words_for
+
+T = TypeVar("T")
 Check = Callable[[], Awaitable[object]]
 _CHECK_TIMEOUT_S = 3
+_CANCEL_AGAIN_S = 3
 
 
-def health_router(checks: Sequence[Check]) -> APIRouter:
+def abandon(task: asyncio.Future[Any]) -> None:
+    """Cancels it until it ends: its clean-up may wait for the same frozen server."""
+    if task.cancel():
+        task.get_loop().call_later(_CANCEL_AGAIN_S, abandon, task)
+    elif not task.cancelled():
+        task.exception()  # so that asyncio does not report it
+
+
+async def promptly(question: Awaitable[T]) -> T:
+    """Unlike `asyncio.timeout`, it does not wait for what it has cancelled."""
+    task = asyncio.ensure_future(question)
+    try:
+        if not (await asyncio.wait([task], timeout=_CHECK_TIMEOUT_S))[0]:
+            raise TimeoutError(f"the event log or the database did not answer within {_CHECK_TIMEOUT_S} s")
+        return task.result()
+    finally:
+        abandon(task)
+
+
+class Health:
+    """Those who ask at the same time share one round of checks."""
+
+    def __init__(self, checks: Sequence[Check]) -> None:
+        self._checks = checks
+        self._round: asyncio.Task[OSError | None] | None = None
+
+    async def trouble(self) -> OSError | None:
+        if not self._round or self._round.done():
+            self._round = asyncio.create_task(self._check())
+        return await asyncio.shield(self._round)
+
+    async def _check(self) -> OSError | None:
+        try:
+            for check in self._checks:
+                await promptly(check())
+        except OSError as error:
+            return error
+        return None
+
+
+def health_router(health: Health) -> APIRouter:
     router = APIRouter(tags=["health"])
 
     @router.get("/healthz")
@@ -20,9 +65,8 @@ def health_router(checks: Sequence[Check]) -> APIRouter:
     @router.get("/readyz")
     async def is_ready() -> dict[str, str]:
         """The event log and the database answer too. Otherwise 503."""
-        async with asyncio.timeout(_CHECK_TIMEOUT_S):
-            for check in checks:
-                await check()
+        if error := await health.trouble():
+            raise Problem(503, words_for(error), headers={"Retry-After": "5"})
         return {"status": "ok"}
 
     return router

@@ -1,20 +1,31 @@
 """Every error as an RFC 9457 problem document."""
 
+import errno
 import logging
 from collections.abc import Callable, Iterable, Mapping
 from http import HTTPStatus
-from typing import Any
+from typing import Any, Literal, get_args
 
 from fastapi import FastAPI, Request, Response
 from fastapi.exceptions import RequestValidationError
 from fastapi.responses import JSONResponse
+from prometheus_client import Counter
 from pydantic import BaseModel, Field
 from starlette.exceptions import HTTPException
 from starlette.requests import ClientDisconnect
 
+from rankscope_bundle.secrets import mask
+from rankscope_eventlog.measures import REGISTRY
+
 MEDIA_TYPE = "application/problem+json"
 HOW_TO_SEND_JSON = "send JSON with the header `Content-Type: application/json`"  # which `curl -d` does not set
 logger = logging.getLogger(__name__)
+
+Reason = Literal["uploads", "pending", "waits", "streams", "pages", "evidence", "requests", "unavailable", "disk"]
+_OVERLOAD, _STATUS_AND_PAUSE_S = (429, 5), {"unavailable": (503, 5), "disk": (507, 60)}
+_REFUSALS = Counter("rankscope_refusals", "Requests that were told to come back.", ["reason"], registry=REGISTRY)
+for _reason in get_args(Reason):
+    _REFUSALS.labels(_reason)
 
 
 class ProblemDocument(BaseModel):
@@ -41,6 +52,32 @@ class Problem(Exception):
     def response(self) -> JSONResponse:
         content = self.document.model_dump(exclude_none=True)
         return JSONResponse(content, self.document.status, self.headers, MEDIA_TYPE)
+
+
+def come_back(reason: Reason, detail: str, id: str | None = None, headers: Mapping[str, str] | None = None) -> Problem:
+    """Nothing is wrong with the request, and it may work later."""
+    _REFUSALS.labels(reason).inc()
+    status, pause_s = _STATUS_AND_PAUSE_S.get(reason, _OVERLOAD)
+    return Problem(status, detail, id, {"Retry-After": str(pause_s), **(headers or {})})
+
+
+def is_disk_full(error: OSError) -> bool:
+    return error.errno in (errno.ENOSPC, errno.EDQUOT)
+
+
+def words_for(error: OSError) -> str:
+    return mask(error.strerror or str(error) or "timed out")
+
+
+def outage(request: Request, error: OSError) -> Problem:
+    """An upload may be in the log by now. Its caller is told the key that makes a repetition safe."""
+    logger.warning("%s %s: %s", request.method, request.url.path, words_for(error))
+    reason: Reason = "disk" if is_disk_full(error) else "unavailable"
+    detail = f"the server's disk is full: {words_for(error)}" if reason == "disk" else words_for(error)
+    if not (key := getattr(request.state, "idempotency_key", None)):
+        return come_back(reason, detail)
+    detail += "; the upload may have been taken, so repeat it with this answer's Idempotency-Key"
+    return come_back(reason, detail, request.state.run_id, {"Idempotency-Key": key})
 
 
 def invalid(errors: Iterable[Mapping[str, Any]]) -> Problem:
@@ -73,8 +110,7 @@ def _as_problem(request: Request, error: Exception) -> Problem:
         case ClientDisconnect():
             problem = Problem(400, "the request was cut short")
         case OSError():
-            logger.warning("%s %s: %s", request.method, request.url.path, error)
-            problem = Problem(503, error.strerror or str(error) or "timed out", headers={"Retry-After": "5"})
+            problem = outage(request, error)
         case _:
             problem = Problem(500, "internal error; the server's log has the details")
     return problem
