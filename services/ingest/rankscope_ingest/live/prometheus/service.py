@@ -6,9 +6,9 @@ import tempfile
 from contextlib import closing
 from dataclasses import dataclass
 from datetime import UTC, datetime, timedelta
-from pathlib import Path
 from typing import IO
 
+from rankscope_bundle.scratch import scratch_folder
 from rankscope_eventlog.consumer import Consumer
 from rankscope_eventlog.log import EventLog
 from rankscope_eventlog.pack import PackWriter
@@ -40,7 +40,7 @@ class _Service:
 
     async def handle(self, record: Record) -> None:
         event = record.event
-        if event.type != DiagnosisCompleted.TYPE or datetime.now(UTC) - event.time > _OLDEST:
+        if event.type != DiagnosisCompleted.TYPE or datetime.now(UTC) - event.news_time > _OLDEST:
             return
         try:
             await self._add_series(event)
@@ -59,7 +59,7 @@ class _Service:
         submitted = await self.log.last_of(RunSubmitted, event.subject)
         if diagnosis.job.simulated or (submitted and submitted.event.data.get("source") == "simulation"):
             return
-        scope = scope_of(diagnosis, event.time)
+        scope = scope_of(diagnosis, event.news_time)
         if await self._has_series(event, scope):
             return
         pause_s = min(scope.end_s + _SCRAPED_AFTER_S - datetime.now(UTC).timestamp(), _SCRAPED_AFTER_S)
@@ -77,7 +77,7 @@ class _Service:
 
     async def _upload(self, event: Event, scope: Scope, job: JobSummary) -> None:
         with tempfile.TemporaryFile() as pack:
-            summary = await off_loop(_fetch_into, pack, self.url, scope, job, event.time)
+            summary = await off_loop(_fetch_into, pack, self.url, scope, job, event.news_time)
             received = EvidenceReceived(run_id=event.subject, pack=await self.log.put_blob(event.subject, pack))
         await self.log.emit("ingest", f"{_OWN}{event.id}", received)
         logger.info("run %s: from Prometheus: %s", event.subject, summary)
@@ -106,7 +106,7 @@ class _Service:
         asked = diagnoses[own[-1].removeprefix(_OWN)]
         if _others_uploads(asked) == _others_uploads(event):
             return True  # whatever the series changed, they never ask for more of themselves
-        return scope_of(await self.log.unwrap(asked, DiagnosisCompleted), asked.time).covers(scope)
+        return scope_of(await self.log.unwrap(asked, DiagnosisCompleted), asked.news_time).covers(scope)
 
 
 def _others_uploads(diagnosis: Event) -> list[str]:
@@ -114,8 +114,8 @@ def _others_uploads(diagnosis: Event) -> list[str]:
 
 
 def _fetch_into(pack: IO[bytes], url: str, scope: Scope, job: JobSummary, diagnosed_at: datetime) -> str:
-    with tempfile.TemporaryDirectory(prefix="rankscope-") as folder, closing(PackWriter(pack)) as writer:
-        fetched = fetch(url, scope, job, diagnosed_at, Path(folder))
+    with scratch_folder() as folder, closing(PackWriter(pack)) as writer:
+        fetched = fetch(url, scope, job, diagnosed_at, folder)
         writer.begin(FEED_FILE)
         writer.write(_FEED.encode())
         for source in fetched.sources:
