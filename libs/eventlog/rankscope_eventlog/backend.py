@@ -8,6 +8,7 @@ from contextlib import AbstractAsyncContextManager
 from dataclasses import dataclass
 from typing import IO, NamedTuple, Protocol
 
+from rankscope_eventlog.sweeping import Sweep
 from rankscope_schemas.events import EVENT_TYPES, OBSERVATION_TYPES
 
 
@@ -86,4 +87,12 @@ class Backend(Protocol):
     def open_blob(self, key: str) -> AbstractAsyncContextManager[IO[bytes]]:
         """A seekable file. Raises `MissingBlob` if there is no such blob."""
 
+    async def has_blob(self, key: str) -> bool: ...
+
     async def erase_blob(self, key: str) -> None: ...
+
+    async def erase_run(self, run_id: str) -> None:
+        """Erases every blob under the run's id, named by an event or not, and what erased events left in files."""
+
+    async def sweep_blobs(self, sweep: Sweep) -> int:
+        """Erases the blobs that `sweep` takes, and old pieces of unfinished ones. Returns how many."""

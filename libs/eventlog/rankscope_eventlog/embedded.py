@@ -17,6 +17,7 @@ import aiosqlite
 from rankscope_eventlog.backend import EVENTS, Stored, Stream
 from rankscope_eventlog.blob_folder import BlobFolder
 from rankscope_eventlog.errors import CannotOpen, Unavailable
+from rankscope_eventlog.sweeping import Sweep
 
 _LAYOUT_VERSION = 1
 _LAYOUT = f"""
@@ -196,8 +197,18 @@ class EmbeddedBackend:
         with self._blobs.open(key) as file:
             yield file
 
+    async def has_blob(self, key: str) -> bool:
+        return self._blobs.has(key)
+
     async def erase_blob(self, key: str) -> None:
         await asyncio.to_thread(self._blobs.erase, key)
+
+    async def erase_run(self, run_id: str) -> None:
+        await asyncio.to_thread(self._blobs.erase_run, run_id)
+        await self.run("PRAGMA wal_checkpoint(TRUNCATE)")  # the write-ahead log keeps old versions of pages
+
+    async def sweep_blobs(self, sweep: Sweep) -> int:
+        return await self._blobs.sweep(sweep)
 
 
 @dataclass

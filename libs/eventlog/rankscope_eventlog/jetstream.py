@@ -20,6 +20,7 @@ from rankscope_eventlog.jetstream_queue import DurableQueue
 from rankscope_eventlog.jetstream_streams import create_replicated, lacks_room, raise_replicas, room_in
 from rankscope_eventlog.nats_client import connect, reaching
 from rankscope_eventlog.nats_options import NatsOptions
+from rankscope_eventlog.sweeping import Sweep
 from rankscope_schemas.events import SUBJECT_PREFIX, subject_of
 
 _DUPLICATE_WINDOW_S = 600
@@ -171,9 +172,21 @@ class JetStreamBackend:
             file.seek(0)
             yield file
 
+    async def has_blob(self, key: str) -> bool:
+        async with self._reading(BLOB_STREAM):
+            return await self._blobs.has(key)
+
     async def erase_blob(self, key: str) -> None:
         async with self._reading(BLOB_STREAM):
             await self._blobs.erase(key)
+
+    async def erase_run(self, run_id: str) -> None:
+        async with self._reading(BLOB_STREAM):
+            await self._blobs.erase_run(run_id)
+
+    async def sweep_blobs(self, sweep: Sweep) -> int:
+        async with self._reading(BLOB_STREAM):
+            return await self._blobs.sweep(sweep, self._client)
 
 
 async def _found(request: Awaitable[api.RawStreamMsg]) -> Stored | None:
