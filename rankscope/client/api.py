@@ -1,6 +1,7 @@
 """The routes that the commands use. Whatever goes wrong becomes a `ServerError` of one line."""
 
 import json
+import sys
 import time
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
@@ -28,6 +29,10 @@ _UPLOAD_TIMEOUT = httpx.Timeout(None, connect=10)
 _FIRST_PAUSE_S, _LONGEST_PAUSE_S = 0.05, 2.0
 _PAGE_SIZE = 100
 _LOG_START = "0"
+
+
+class NotFound(ServerError):
+    """The server has no such thing."""
 
 
 @contextmanager
@@ -83,6 +88,19 @@ class Api:
 
     def runs(self, filters: Mapping[str, str], limit: int, cursor: str | None) -> Json:
         return self._listed("/api/runs", filters, limit, cursor)
+
+    def all_runs(self, filters: Mapping[str, str]) -> list[Json]:
+        return list(self.runs(filters, sys.maxsize, None)["items"])
+
+    def rediagnose(self, run_id: str, key: str) -> Json:
+        return self._call("POST", f"{_run_path(run_id)}/diagnoses", headers={"Idempotency-Key": key})
+
+    def dead_letters(self, run_id: str | None) -> list[Json]:
+        filters = {} if run_id is None else {"run": run_id}
+        return list(self._listed("/api/dead-letters", filters, sys.maxsize, None)["items"])
+
+    def retry(self, letter_id: str) -> Json:
+        return self._call("POST", f"/api/dead-letters/{_segment(letter_id)}/retry")
 
     def nodes(self, filters: Mapping[str, str], limit: int, cursor: str | None) -> NodePage:
         return self._parsed(NodePage, self._listed("/api/nodes", filters, limit, cursor))
@@ -175,6 +193,8 @@ class Api:
     def _answer(self, method: str, path: str, **options: Any) -> httpx.Response:
         with self._explained():
             response = self._http.request(method, path, **options)
+        if response.status_code == httpx.codes.NOT_FOUND:
+            raise NotFound(str(refusal(self._address, response)))
         if not response.is_success:
             raise refusal(self._address, response)
         return response

@@ -10,6 +10,7 @@ from rankscope_report.words import counted, describe_correction, describe_culpri
 from rankscope_schemas.report import Correction, Culprit
 
 _HEADINGS = ("id", "submitted", "name", "workload", "result", "culprit")
+_LETTER_HEADINGS = ("id", "set aside", "run", "queue", "event", "reason")
 
 
 def run_table(runs: Sequence[Mapping[str, Any]]) -> Iterator[str]:
@@ -25,6 +26,16 @@ def _cells(run: Mapping[str, Any]) -> list[str | None]:
     return [run["id"], _local_time(run["submitted_at"]), run["name"], run["workload"], result, detail]
 
 
+def letter_table(letters: Sequence[Mapping[str, Any]]) -> Iterator[str]:
+    return aligned(Table(_LETTER_HEADINGS, list(map(_letter_cells, letters))))
+
+
+def _letter_cells(letter: Mapping[str, Any]) -> list[str | None]:
+    queue = "-".join(filter(None, (letter["service"], letter["lane"])))
+    reason = f"{'(being retried) ' * letter['retrying']}{letter['reason']}"
+    return [letter["id"], _local_time(letter["set_aside_at"]), letter["run_id"], queue, letter["event_type"], reason]
+
+
 def correction_lines(run: Mapping[str, Any]) -> Iterator[str]:
     correction, verdict = Correction.model_validate(run["correction"]), run["verdict"]
     yield f"Run {run['id']} was {verdict['cause']} ({_culprits(verdict) or 'no culprit'})."
@@ -34,8 +45,12 @@ def correction_lines(run: Mapping[str, Any]) -> Iterator[str]:
 
 
 def event_line(event: Mapping[str, Any]) -> str:
-    subject = f"{event['data']['node']:<16}" if "node" in event["data"] else event["subject"]  # a node's is a hash
-    return printable(f"{_local_time(event['time'])}  {subject}  {event['type']:<19}  {_gist(event)}").rstrip()
+    try:
+        subject = f"{event['data']['node']:<16}" if "node" in event["data"] else event["subject"]  # a node's is a hash
+        gist = _gist(event)
+    except (KeyError, TypeError, ValueError):  # anyone with access to NATS can publish
+        subject, gist = event["subject"], "(malformed)"
+    return printable(f"{_local_time(event['time'])}  {subject}  {event['type']:<19}  {gist}").rstrip()
 
 
 def _gist(event: Mapping[str, Any]) -> str:
@@ -46,6 +61,8 @@ def _gist(event: Mapping[str, Any]) -> str:
         return f"{'dry run: ' * data['dry_run']}{data['summary']}"
     if verdict := data.get("verdict"):
         return f"{verdict['cause']}: {verdict['summary']}"
+    if "letter" in data:
+        return f"dead letter {data['letter']}"
     if "pinned" in data:
         return f"run {data['run_id']} {'is' if data['pinned'] else 'is no longer'} pinned for {data['workload']}"
     for part, noun in (("facts", "fact"), ("inputs", "file"), ("playbook", "step")):

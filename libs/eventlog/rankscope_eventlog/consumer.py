@@ -2,23 +2,25 @@
 
 import asyncio
 import logging
-from collections.abc import Awaitable, Callable, Collection
+import os
+import time
+from collections.abc import Awaitable, Callable, Collection, Iterator
 from contextlib import suppress
 from dataclasses import dataclass
 from datetime import UTC, datetime
 from typing import TypeVar
 
-from rankscope_eventlog import measures
+from rankscope_eventlog import letters, measures
 from rankscope_eventlog.backend import Delivery
 from rankscope_eventlog.backlog import first_use
-from rankscope_eventlog.errors import Unprocessable
+from rankscope_eventlog.errors import Unprocessable, is_outage, may_pass
 from rankscope_eventlog.log import EventLog, parse
-from rankscope_schemas.events import Event, Record, RunDeleted, RunFailed, Service, derived_id
+from rankscope_eventlog.suspects import SUSPECT_FROM_DELIVERY, Suspect, floor
+from rankscope_schemas.events import Event, Record, RetryRequested, RunDeleted, Service
 
 _TAKE_WAIT_S = 0.5  # a wait is never cut short, as that could lose a delivery; so this also delays a stop
-_LONGEST_PAUSE_S = 5
+_FIRST_PAUSE_S, _LONGEST_PAUSE_S = 0.1, 5
 _ATTEMPTS_AFTER_BUGS = 3
-_ATTEMPTS_AFTER_DEATHS = 10  # restarts that the event did not cause count too
 
 T = TypeVar("T")
 logger = logging.getLogger(__name__)
@@ -39,22 +41,29 @@ class Consumer:
     heartbeat_s: float = 3
     lane: str | None = None
     skips_backlog: bool = False  # passes over the events from before its very first start
+    patience_s: float = 600  # with trouble that may be the event's own: time for a person to free a disk
 
     @property
     def queue(self) -> str:
-        return f"{self.service}-{self.lane}" if self.lane else self.service
+        return letters.queue_name(self.service, self.lane)
 
 
 async def patiently(action: Callable[[], Awaitable[T]]) -> T:
     """Tries `action` until no dependency stands in its way."""
-    pause_s = 0.1
+    pauses = _pauses()
     while True:
         try:
             return await action()
         except OSError as error:
             logger.warning("waiting: %s", str(error) or type(error).__name__)
-            await asyncio.sleep(pause_s)
-            pause_s = min(2 * pause_s, _LONGEST_PAUSE_S)
+            await asyncio.sleep(next(pauses))
+
+
+def _pauses() -> Iterator[float]:
+    pause_s = _FIRST_PAUSE_S
+    while True:
+        yield pause_s
+        pause_s = min(2 * pause_s, _LONGEST_PAUSE_S)
 
 
 async def consume(log: EventLog, consumer: Consumer, stopping: asyncio.Event, grace_s: float = 5) -> None:
@@ -75,9 +84,11 @@ async def consume(log: EventLog, consumer: Consumer, stopping: asyncio.Event, gr
 async def _work(log: EventLog, consumer: Consumer, stopping: asyncio.Event) -> None:
     now = datetime.now(UTC)
     since = await patiently(lambda: first_use(log.backend, consumer.queue, now)) if consumer.skips_backlog else None
-    queue = await patiently(lambda: log.backend.queue(consumer.queue, {*consumer.types, RunDeleted.TYPE}))
+    types = {*consumer.types, RunDeleted.TYPE, RetryRequested.TYPE}
+    queue = await patiently(lambda: log.backend.queue(consumer.queue, types))
     measures.consuming(log.backend, consumer.queue)
     while not stopping.is_set():
+        await floor().wait_until_open()  # what is not taken stays free for other replicas
         try:
             if delivery := await queue.take(_TAKE_WAIT_S):
                 await _see_through(log, consumer, delivery, since)
@@ -88,20 +99,29 @@ async def _work(log: EventLog, consumer: Consumer, stopping: asyncio.Event) -> N
 
 
 async def _see_through(log: EventLog, consumer: Consumer, delivery: Delivery, since: datetime | None) -> None:
-    heartbeat = asyncio.create_task(_keep(delivery, consumer.heartbeat_s))
+    heartbeat, suspect = asyncio.create_task(_keep(delivery, consumer.heartbeat_s)), None
     try:
-        record = parse(delivery.stored)
-        if record and since and record.event.time < since and record.event.type != RunDeleted.TYPE:
-            record = None
-        # An outage is waited out here, and not by redelivery, so that it uses up no attempts.
-        settled = record is None or await patiently(lambda: _attempt(log, consumer, record, delivery.attempt))
+        if (record := parse(delivery.stored)) and _is_wanted(consumer, event := record.event, since):
+            if delivery.attempt >= SUSPECT_FROM_DELIVERY:
+                suspect = Suspect(log.backend, consumer.queue, event)
+            with measures.handling(consumer.queue, event):
+                if reason := await _try_until_settled(log, consumer, record, suspect):
+                    await patiently(lambda: letters.set_aside(log, consumer.service, consumer.lane, event, reason))
     except asyncio.CancelledError:
         with suppress(OSError):
             await delivery.give_back(0)
         raise
     finally:
         heartbeat.cancel()
-    await patiently(delivery.acknowledge if settled else lambda: delivery.give_back(0.25 * delivery.attempt))
+    await patiently(delivery.acknowledge)
+    if suspect:
+        await suspect.close_case()
+
+
+def _is_wanted(consumer: Consumer, event: Event, since: datetime | None) -> bool:
+    if event.type == RunDeleted.TYPE or letters.retry_in(event, consumer.queue):
+        return True
+    return event.type in consumer.types and not (since and event.news_time < since)
 
 
 async def _keep(delivery: Delivery, every_s: float) -> None:
@@ -111,37 +131,41 @@ async def _keep(delivery: Delivery, every_s: float) -> None:
             await delivery.keep()
 
 
-async def _attempt(log: EventLog, consumer: Consumer, record: Record, attempt: int) -> bool:
-    """Whether the event is settled: handled, or set aside."""
-    with measures.handling(consumer.queue, record.event):
-        return await _settle(log, consumer, record, attempt)
+async def _try_until_settled(log: EventLog, consumer: Consumer, record: Record, suspect: Suspect | None) -> str | None:
+    """Why the event is hopeless, if it is. All attempts share a delivery: only deaths and stops make another."""
+    event, pauses, bugs, troubled_since = record.event, _pauses(), 0, None
+    while True:
+        try:
+            async with suspect.on_trial() if suspect else floor().shared():
+                await _handle_unless_deleted(log, consumer, record)
+            return None
+        except Unprocessable as error:
+            return str(error) or f"{event.type} is not valid"
+        except Exception as error:
+            if may_pass(error):
+                logger.warning("waiting: %s", str(error) or type(error).__name__)
+                troubled_since = None if is_outage(error) else troubled_since or time.monotonic()
+                if troubled_since and time.monotonic() - troubled_since >= consumer.patience_s:
+                    return f"{consumer.queue} gave up after {consumer.patience_s:g} s of this: {_kind_of(error)}"
+            else:
+                bugs += 1
+                logger.exception("run %s: attempt %d at %s failed", event.subject, bugs, event.type)
+                if bugs >= _ATTEMPTS_AFTER_BUGS:
+                    return f"internal error in {consumer.service} ({_kind_of(error)}); its log has the details"
+        await asyncio.sleep(next(pauses))
 
 
-async def _settle(log: EventLog, consumer: Consumer, record: Record, attempt: int) -> bool:
-    event = record.event
-    try:
-        if attempt > _ATTEMPTS_AFTER_DEATHS:
-            raise Unprocessable(f"{consumer.service} stopped {attempt - 1} times while it handled {event.type}")
-        await _handle_unless_deleted(log, consumer, record)
-    except OSError:
-        raise
-    except Unprocessable as error:
-        await _set_aside(log, consumer, event, str(error))
-    except Exception as error:
-        logger.exception("run %s: attempt %d at %s failed", event.subject, attempt, event.type)
-        if attempt < _ATTEMPTS_AFTER_BUGS:
-            return False
-        # The error's own text could quote a secret from the evidence.
-        reason = f"internal error in {consumer.service} ({type(error).__name__}); its log has the details"
-        await _set_aside(log, consumer, event, reason)
-    return True
+def _kind_of(error: Exception) -> str:
+    """The error's own text could quote a secret from the evidence."""
+    number = error.errno if isinstance(error, OSError) else None
+    return os.strerror(number) if isinstance(number, int) else type(error).__name__
 
 
 async def _handle_unless_deleted(log: EventLog, consumer: Consumer, record: Record) -> None:
     run_id = record.event.subject
     try:
         if not await log.last_of(RunDeleted, run_id):
-            await consumer.handle(record)
+            await _handle(log, consumer, record)
     finally:
         # Asked again, for the run may have been deleted while the handler added to it.
         if tombstone := await log.last_of(RunDeleted, run_id):
@@ -149,17 +173,9 @@ async def _handle_unless_deleted(log: EventLog, consumer: Consumer, record: Reco
             await log.purge(run_id)
 
 
-async def _set_aside(log: EventLog, consumer: Consumer, event: Event, reason: str) -> None:
-    service = consumer.service
-    if await log.last_of(RunDeleted, event.subject):
-        return  # the purge took what the handler needed
-    logger.error("run %s: %s is set aside: %s", event.subject, event.type, reason)
-    measures.set_aside(consumer.queue, event)
-    if event.type.startswith("node."):
-        return  # no run is there to show it on
-    if event.type == RunFailed.TYPE and event.source.endswith(f"/{service}"):
-        return  # or a service would report for ever that it cannot handle its own report
-    failure = RunFailed(
-        run_id=event.subject, service=service, event_id=event.id, event_type=event.type, reason=reason[:2000]
-    )
-    await log.emit(service, derived_id(event.id, service, RunFailed.TYPE), failure)
+async def _handle(log: EventLog, consumer: Consumer, record: Record) -> None:
+    if record.event.type in consumer.types:
+        await consumer.handle(record)
+    if retry := letters.retry_in(record.event, consumer.queue):
+        await consumer.handle(await letters.original_of(log, retry))
+        await letters.clear(log, record.event, retry)

@@ -22,13 +22,14 @@ from rankscope_schemas.simulation import Simulation
 
 SUBJECT_PREFIX = "rankscope"
 RUN_ID_PATTERN = "[0-9A-Za-z_-]{1,64}"  # safe in a NATS subject, a URL and a path
+EVENT_ID_PATTERN = "[!-~]{1,128}"
 # An upload may hold a file of this name, whose text names a feed. Of a feed's uploads only the latest is evidence.
 FEED_FILE = ".rankscope-feed"
 _ID_NAMESPACE = uuid.UUID("6f1b5c0e-7d0a-4c55-9a39-1e4f6a2b8d73")
 
 RunId = Annotated[str, Field(pattern=f"^{RUN_ID_PATTERN}$")]
 Service = Literal["api", "ingest", "diagnose", "advisor", "guardian"]
-EventId = Annotated[str, Field(pattern="^[!-~]{1,128}$")]
+EventId = Annotated[str, Field(pattern=f"^{EVENT_ID_PATTERN}$")]
 EventType = Annotated[str, Field(pattern=r"^[a-z_]+\.[a-z_]+$")]
 Lane = Annotated[str, Field(pattern="^[0-9a-z_-]{1,64}$")]
 
@@ -201,6 +202,11 @@ class RetryRequested(RunData):
     lane: Lane | None = None
     event_id: EventId
     event_type: EventType
+
+
+def is_about_reading(event: RunFailed | RetryRequested) -> bool:
+    """Diagnose goes on without what ingest gave up on, so a retry of that asks for a new revision."""
+    return event.service == "ingest" and event.event_type in (EvidenceReceived.TYPE, DiagnosisRequested.TYPE)
 
 
 class RetrySucceeded(RunData):

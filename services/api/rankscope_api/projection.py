@@ -1,11 +1,11 @@
 """Keeps the runs and their history. A run's rows are worked out afresh from all its events, whatever their order."""
 
 from collections import defaultdict
-from collections.abc import Sequence
 from contextlib import suppress
 from datetime import UTC, datetime
 from typing import Any
 
+from rankscope_api.progress import Seen, letters_of, status_of
 from rankscope_api.standings import replace_run
 from rankscope_catalog.involvement import Involvement, RunOnNodes, involvement_of
 from rankscope_eventlog.log import EventLog
@@ -15,25 +15,33 @@ from rankscope_schemas.events import (
     AdviceIssued,
     BaselinePinned,
     DiagnosisCompleted,
+    DiagnosisRequested,
     Event,
     EvidenceReceived,
     NodeHeld,
     NodeObserved,
     NodeReleased,
     Record,
+    RetryRequested,
+    RetrySucceeded,
     RunDeleted,
     RunFailed,
     RunSubmitted,
     VerdictCorrected,
+    is_about_reading,
 )
 from rankscope_schemas.history import Setup
 from rankscope_schemas.runs import Run
 from rankscope_store import history, ledger, node_records, observations
 from rankscope_store.database import Database
+from rankscope_store.dead_letters import replace_letters
 from rankscope_store.history import HistoryRow
 from rankscope_store.ledger import Entry
 from rankscope_store.runs import find_run, remove_run, save_run
 from rankscope_store.tables.api import api_ledger
+
+_ABOUT_LETTERS = (RunFailed.TYPE, RetryRequested.TYPE, RetrySucceeded.TYPE, RunDeleted.TYPE)
+_MIGRATED = ("health_score", "rules_version")  # older notes lack these, and a migration filled the row
 
 
 async def project(log: EventLog, database: Database, record: Record) -> None:
@@ -63,11 +71,18 @@ async def _project_run(log: EventLog, database: Database, record: Record) -> Non
         elif any(entry.type == RunDeleted.TYPE for entry in await ledger.entries(connection, api_ledger, run_id)):
             return
         await ledger.note(connection, api_ledger, record, notes or {})
-        if notes is not None and (state := _fold(run_id, await ledger.entries(connection, api_ledger, run_id))):
-            run, shown = state
+        if notes is None and record.event.type != RunDeleted.TYPE:
+            return
+        seen: dict[str, list[Entry]] = defaultdict(list)
+        for entry in await ledger.entries(connection, api_ledger, run_id):
+            seen[entry.type].append(entry)
+        if record.event.type in _ABOUT_LETTERS:
+            await replace_letters(connection, run_id, letters_of(run_id, seen))
+        if seen[RunSubmitted.TYPE]:
+            run, shown = _fold(run_id, seen)
             before = await find_run(connection, run_id)
-            if before and shown and "health_score" not in shown:  # older notes lack it, and a migration filled the row
-                run = run.model_copy(update={"health_score": before.health_score})
+            if before and shown:
+                run = run.model_copy(update={key: getattr(before, key) for key in _MIGRATED if key not in shown})
             named = [culprit.host for culprit in run.correction.culprits if culprit.host] if run.correction else []
             await save_run(connection, run, [] if run.simulated else [*shown.get("hosts", []), *named])
             if run.workload and run.revision > (before.revision if before else 0):
@@ -85,10 +100,15 @@ async def _notes_on(log: EventLog, event: Event) -> dict[str, Any] | None:
             return notes | {"time": event.time.isoformat(), "simulated": submitted.source == "simulation"}
         case EvidenceReceived.TYPE:
             return {}
+        case DiagnosisRequested.TYPE:
+            await log.unwrap(event, DiagnosisRequested)  # nothing would ever answer a malformed one
+            return {}
         case DiagnosisCompleted.TYPE:
             diagnosis = await log.unwrap(event, DiagnosisCompleted)
             hosts = {*diagnosis.job.hosts, *(culprit.host for culprit in diagnosis.verdict.culprits if culprit.host)}
-            notes = diagnosis.model_dump(mode="json", include={"revision", "uploads", "verdict"})
+            notes = diagnosis.model_dump(
+                mode="json", include={"revision", "uploads", "requests", "rules_version", "verdict"}
+            )
             return notes | {
                 "job_id": diagnosis.job.job_id,
                 "health_score": diagnosis.health.score,
@@ -103,35 +123,35 @@ async def _notes_on(log: EventLog, event: Event) -> dict[str, Any] | None:
         case AdviceIssued.TYPE:
             return {"revision": (await log.unwrap(event, AdviceIssued)).revision}
         case RunFailed.TYPE:
-            return (await log.unwrap(event, RunFailed)).model_dump(
-                include={"service", "reason", "bad_input", "uploads"}
-            )
+            failure = await log.unwrap(event, RunFailed)
+            notes = failure.model_dump(exclude={"version", "blobs", "run_id"})
+            return notes | {"is_dead_letter": failure.is_dead_letter, "set_aside_at": _in_utc(event)}
+        case RetryRequested.TYPE:
+            retry = await log.unwrap(event, RetryRequested)
+            return {"letter": retry.letter, "reads": is_about_reading(retry)}
+        case RetrySucceeded.TYPE:
+            return {"letter": (await log.unwrap(event, RetrySucceeded)).letter}
     return None
 
 
-def _fold(run_id: str, entries: Sequence[Entry]) -> tuple[Run, dict[str, Any]] | None:
-    """The run and the notes on the report that it shows, once its submission is known."""
-    seen: dict[str, list[Entry]] = defaultdict(list)
-    for entry in entries:
-        seen[entry.type].append(entry)
-    if not seen[RunSubmitted.TYPE]:
-        return None
-    submitted, uploads = seen[RunSubmitted.TYPE][0].notes, seen[EvidenceReceived.TYPE]
+def _in_utc(event: Event) -> str:
+    return event.time.astimezone(UTC).isoformat()
+
+
+def _fold(run_id: str, seen: Seen) -> tuple[Run, dict[str, Any]]:
+    """The run, and the notes on the report that it shows."""
+    submitted = seen[RunSubmitted.TYPE][0].notes
     advised = {entry.notes["revision"] for entry in seen[AdviceIssued.TYPE]}
     reports = (entry.notes for entry in seen[DiagnosisCompleted.TYPE] if entry.notes["revision"] in advised)
     shown: dict[str, Any] = max(reports, key=lambda notes: notes["revision"], default={})
 
-    row = {"id": run_id, "submitted_at": submitted["time"], "status": "pending"} | submitted
+    row = {"id": run_id, "submitted_at": submitted["time"], "dead_letters": letters_of(run_id, seen)} | submitted
     if shown:
         row |= shown | {"cause": shown["verdict"]["cause"]}
         row["simulated"] |= shown["outcome"]["simulated"]
     if corrections := seen[VerdictCorrected.TYPE]:
         row |= {"correction": corrections[-1].notes, "cause": corrections[-1].notes["cause"] or Cause.INCONCLUSIVE}
-    if shown and _covers(shown["uploads"], uploads):
-        row["status"] = "done"
-    elif failures := [entry.notes for entry in seen[RunFailed.TYPE] if _stands(entry, uploads)]:
-        row |= {"status": "failed", "error": failures[-1]["reason"], "bad_input": failures[-1]["bad_input"]}
-    return Run.model_validate(row), shown
+    return Run.model_validate(row | status_of(seen, shown)), shown
 
 
 def _on_nodes(run: Run, shown: dict[str, Any]) -> RunOnNodes | None:
@@ -149,14 +169,3 @@ def _in_history(run: Run, shown: dict[str, Any]) -> tuple[HistoryRow, Setup]:
     row = shown["outcome"] | run.model_dump(include={"name", "workload", "simulated", "submitted_at"})
     row |= {"started_at": started_at, "standing": "unmeasured", "best": {}}
     return HistoryRow.model_validate(row), Setup.model_validate(shown["setup"])
-
-
-def _covers(upload_ids: Sequence[str], uploads: Sequence[Entry]) -> bool:
-    return {upload.event_id for upload in uploads} <= set(upload_ids)
-
-
-def _stands(failure: Entry, uploads: Sequence[Entry]) -> bool:
-    """A later upload gives a run another chance. And where ingest fails, diagnose goes on with the other uploads."""
-    if failure.notes["uploads"]:
-        return _covers(failure.notes["uploads"], uploads)
-    return failure.notes["service"] != "ingest" and all(upload.sequence < failure.sequence for upload in uploads)

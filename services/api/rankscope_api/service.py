@@ -1,7 +1,6 @@
 """What the API does with the log and the tables, apart from HTTP."""
 
 import asyncio
-import uuid
 from collections.abc import Mapping
 from dataclasses import dataclass
 from functools import partial
@@ -11,6 +10,7 @@ from rankscope_api.baselines import deltas_of
 from rankscope_api.forms import Description
 from rankscope_api.problems import Problem
 from rankscope_api.projection import project, project_observation
+from rankscope_api.run_ids import submission_ids
 from rankscope_eventlog.consumer import Consumer
 from rankscope_eventlog.log import EventLog, describe_blob
 from rankscope_report.incident import incident_report, with_deltas
@@ -18,10 +18,13 @@ from rankscope_report.pages.run import RunView
 from rankscope_schemas.events import (
     EVENT_TYPES,
     BaselinePinned,
+    DiagnosisRequested,
     Event,
+    EvidenceRead,
     EvidenceReceived,
     NodeObserved,
     Record,
+    RetryRequested,
     RunData,
     RunDeleted,
     RunSubmitted,
@@ -30,7 +33,7 @@ from rankscope_schemas.events import (
     fresh_id,
 )
 from rankscope_schemas.report import Advice, Report, Retry
-from rankscope_schemas.runs import Run
+from rankscope_schemas.runs import DeadLetter, Run
 from rankscope_schemas.simulation import Simulation
 from rankscope_store import history, ledger
 from rankscope_store.database import Database
@@ -79,8 +82,7 @@ class ApiService:
     async def submit(
         self, description: Description, evidence: IO[bytes] | Simulation, idempotency_key: str | None
     ) -> str:
-        event_id = derived_id(RunSubmitted.TYPE, idempotency_key) if idempotency_key else fresh_id()
-        run_id = uuid.UUID(event_id).hex[-16:]
+        event_id, run_id = submission_ids(idempotency_key or fresh_id())
         if await self.log.last_of(RunDeleted, run_id):
             raise Problem(410, "the run that was submitted with this Idempotency-Key has been deleted", id=run_id)
         described = {"run_id": run_id, **description.model_dump(include=set(Description.model_fields))}
@@ -101,6 +103,23 @@ class ApiService:
     async def correct(self, correction: VerdictCorrected, idempotency_key: str | None) -> None:
         event_id = derived_id(correction.TYPE, correction.run_id, idempotency_key) if idempotency_key else fresh_id()
         await self._accept(event_id, correction)
+
+    async def rediagnose(self, run_id: str, idempotency_key: str | None) -> None:
+        event_id = derived_id(DiagnosisRequested.TYPE, run_id, idempotency_key) if idempotency_key else fresh_id()
+        await self._record(event_id, DiagnosisRequested(run_id=run_id, uploads=await self._read_uploads(run_id)))
+
+    async def _read_uploads(self, run_id: str) -> list[str]:
+        """Of a feed's, only the latest. One that ingest gave up on is left to its dead letter."""
+        reads = [record.event.data for record in await self.log.all_of(EvidenceRead, run_id)]
+        feeds = {str(read.get("upload")): read.get("feed") for read in reads}
+        received = (record.event.id for record in await self.log.all_of(EvidenceReceived, run_id))
+        latest = {(str(feeds[one]), "" if feeds[one] else one): one for one in dict.fromkeys(received) if one in feeds}
+        return list(latest.values())
+
+    async def retry(self, letter: DeadLetter) -> None:
+        """The id follows from the letter's, so asking twice is asking once."""
+        retry = RetryRequested.model_validate(dict(letter) | {"letter": letter.id})
+        await self._record(derived_id(letter.id, RetryRequested.TYPE), retry)
 
     async def _accept(self, event_id: str, request: Request, pack: IO[bytes] | None = None) -> None:
         """Publishes a request, unless it repeats one. The log forgets ids after a while, so the ledger is asked too."""

@@ -1,13 +1,25 @@
 """The diagnose service: once all of a run's uploads are read, a new revision and `diagnosis.completed`."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from contextlib import suppress
 from dataclasses import dataclass
+from datetime import datetime
+from typing import Any
 
 from sqlalchemy.ext.asyncio import AsyncConnection
 
 from rankscope_diagnose.diagnosis import RULES_VERSION, diagnose
 from rankscope_diagnose.merging import merge
-from rankscope_diagnose.uploads import UPLOAD_EVENTS, Upload, finished_uploads, not_replaced, notes_on, targets_of
+from rankscope_diagnose.uploads import (
+    ENDS_OF_READING,
+    UPLOAD_EVENTS,
+    Upload,
+    finished_uploads,
+    not_replaced,
+    notes_on,
+    requests_of,
+    targets_of,
+)
 from rankscope_eventlog.consumer import Consumer
 from rankscope_eventlog.errors import Unprocessable
 from rankscope_eventlog.log import EventLog
@@ -16,6 +28,7 @@ from rankscope_eventlog.threads import off_loop
 from rankscope_schemas.events import (
     EVENT_TYPES,
     DiagnosisCompleted,
+    DiagnosisRequested,
     Event,
     EvidenceRead,
     FactsObserved,
@@ -39,18 +52,20 @@ def diagnose_consumers(log: EventLog, database: Database) -> list[Consumer]:
     service = _Service(log, database)
     return [
         Consumer("diagnose", UPLOAD_EVENTS, service.handle, concurrency=2),
-        Consumer("diagnose", [EvidenceRead.TYPE, RunFailed.TYPE], service.handle_large, lane="large"),
+        Consumer("diagnose", ENDS_OF_READING, service.handle_large, lane="large"),
     ]
 
 
 @dataclass(frozen=True)
 class _Task:
-    """A diagnosis that is due. Its id is made of the uploads and the rules' version, so it is due only once."""
+    """A diagnosis that is due. Its id is made of the uploads, the requests and the rules' version: it is due once."""
 
     event_id: str
     uploads: list[Upload]
     targets: dict[str, float]
     revision: int
+    requests: list[str]
+    is_rediagnosis: bool  # it was asked for, and no upload has come since
 
     @property
     def is_large(self) -> bool:
@@ -81,14 +96,13 @@ class _Service:
 
     async def _has_large_upload(self, run_id: str) -> bool:
         reads = await self.log.all_of(EvidenceRead, run_id)
-        return any(len(read.event.data.get("batches", [])) >= _LARGE_BATCHES for read in reads)
+        return any(len(notes["batches"]) >= _LARGE_BATCHES for _, notes in _noted(reads))
 
     async def _advance(self, trigger: Event, records: Sequence[Record], even_if_large: bool) -> None:
         run_id = trigger.subject
         async with self.database.writing("diagnose", run_id) as connection:
-            for record in records:
-                if notes := notes_on(record.event):
-                    await ledger.note(connection, diagnose_ledger, record, notes)
+            for record, notes in _noted(records):
+                await ledger.note(connection, diagnose_ledger, record, notes)
             task = await _due(connection, run_id)
         while task and (even_if_large or not task.is_large):
             task = await self._carry_out(task, trigger)
@@ -102,13 +116,19 @@ class _Service:
         ]
         observations = await off_loop(merge, read)
         if not observations.facts and all(state.state == "failed" for state in observations.inputs):
-            failure = _nothing_readable(trigger, task.uploads, observations.inputs)
+            failure = _nothing_readable(trigger, task, observations.inputs)
             await self.log.emit("diagnose", derived_id(task.event_id, RunFailed.TYPE), failure)
             return None
 
         diagnosis = await off_loop(diagnose, observations, task.targets)
         completed = DiagnosisCompleted(
-            run_id=run_id, revision=task.revision, uploads=upload_ids, rules_version=RULES_VERSION, **dict(diagnosis)
+            run_id=run_id,
+            revision=task.revision,
+            uploads=upload_ids,
+            rules_version=RULES_VERSION,
+            requests=task.requests,
+            evidence_at=await self._evidence_at(task),
+            **dict(diagnosis),
         )
         event = await self.log.wrap("diagnose", task.event_id, completed)
         async with self.database.writing("diagnose", run_id) as connection:
@@ -117,6 +137,10 @@ class _Service:
             await reports.add_diagnosis(connection, event.id, completed)
             await outbox.enqueue(connection, diagnose_outbox, event)
         return None
+
+    async def _evidence_at(self, task: _Task) -> datetime | None:
+        record = await self.log.get(task.uploads[-1].received_at) if task.is_rediagnosis else None
+        return record.event.time if record else None
 
     async def _observations(self, upload: Upload, number: int) -> Observations:
         if upload.read_at is None:
@@ -132,24 +156,40 @@ class _Service:
         return await self.log.unwrap(record.event, model)
 
 
+def _noted(records: Sequence[Record]) -> Iterator[tuple[Record, dict[str, Any]]]:
+    for record in records:
+        with suppress(Unprocessable):  # a malformed event is set aside in its own turn
+            if notes := notes_on(record.event):
+                yield record, notes
+
+
 async def _due(connection: AsyncConnection, run_id: str) -> _Task | None:
     entries = await ledger.entries(connection, diagnose_ledger, run_id)
-    uploads = finished_uploads(entries)
-    # An upload that ingest gave up on counts as another one if it is read after all.
-    basis = (f"{upload.id} failed" if upload.read_at is None else upload.id for upload in uploads)
-    event_id = derived_id(*basis, DiagnosisCompleted.TYPE, RULES_VERSION)
+    uploads, requests = finished_uploads(entries), requests_of(entries)
+    request_ids = [request.event_id for request in requests]
+    event_id = derived_id(*map(_reading_of, uploads), *request_ids, DiagnosisCompleted.TYPE, RULES_VERSION)
     if not uploads or await reports.has_diagnosis(connection, event_id):
         return None
-    return _Task(event_id, uploads, targets_of(entries), await reports.latest_revision(connection, run_id) + 1)
+    revision = await reports.latest_revision(connection, run_id) + 1
+    again = any(one.type == DiagnosisRequested.TYPE and one.sequence > uploads[-1].received_at for one in requests)
+    return _Task(event_id, uploads, targets_of(entries), revision, request_ids, again)
 
 
-def _nothing_readable(trigger: Event, uploads: Sequence[Upload], inputs: Sequence[Input]) -> RunFailed:
+def _reading_of(upload: Upload) -> str:
+    """An upload counts as another one each time that it is read, also after ingest gave up on it."""
+    if upload.read_at is None:
+        return f"{upload.id} failed"
+    return f"{upload.id} {upload.request}" if upload.request else upload.id
+
+
+def _nothing_readable(trigger: Event, task: _Task, inputs: Sequence[Input]) -> RunFailed:
     return RunFailed(
         run_id=trigger.subject,
         service="diagnose",
         event_id=trigger.id,
         event_type=trigger.type,
         reason="; ".join(f"{state.file}: {state.reason}" for state in inputs[:_MOST_REASONS]) or "there are no files",
-        bad_input=not any(upload.failure for upload in uploads),
-        uploads=[upload.id for upload in uploads],
+        bad_input=not any(upload.failure for upload in task.uploads),
+        uploads=[upload.id for upload in task.uploads],
+        requests=task.requests,
     )
