@@ -8,7 +8,8 @@ import struct
 import pytest
 
 from rankscope_bundle.errors import InputError
-from rankscope_bundle.text import BLOCK_BYTES, LONGEST_LINE_BYTES, text_blocks
+from rankscope_bundle.limits import LINE_BYTES
+from rankscope_bundle.text import BLOCK_BYTES, text_blocks
 from tests.bundle.packing import LOG
 
 NOISE = random.Random(0).randbytes(BLOCK_BYTES)
@@ -71,13 +72,13 @@ def test_utf16_needs_no_mark(encoding):
 
 
 def test_a_line_up_to_the_limit_stays_whole():
-    line = b"x" * LONGEST_LINE_BYTES + b"\n"
+    line = b"x" * LINE_BYTES.most + b"\n"
     assert [len(block) for block in blocks(b"a\n" + line)] == [2, len(line)]
 
 
 @pytest.mark.parametrize("unit", ["\u2588\u2588x", " 42%|\u2588\u2588 |\r"])
 def test_a_longer_line_comes_in_pieces_that_split_no_character(unit):
-    content = unit.encode() * (LONGEST_LINE_BYTES * 5 // 4 // len(unit.encode()))
+    content = unit.encode() * (LINE_BYTES.most * 5 // 4 // len(unit.encode()))
     pieces = blocks(content)
     assert len(pieces) == 2
     assert "".join(piece.decode() for piece in pieces).encode() == content

@@ -13,7 +13,7 @@ from types import SimpleNamespace
 import pytest
 
 from rankscope_bundle.compression import zstd
-from rankscope_bundle.walk import MAX_LAYERS
+from rankscope_bundle.limits import LAYERS
 from tests.bundle.packing import LOG, tar_of, walked, write, zip_of
 
 CODECS = {"gzip": gzip.compress, "xz": lzma.compress, "zstd": zstd.compress, "bzip2": bz2.compress}
@@ -149,10 +149,12 @@ def test_an_unreadable_archive_says_why(unpacked, content, reason):
 
 def test_nesting_has_a_limit(unpacked):
     packed = b"core\n"
-    for _ in range(MAX_LAYERS):
+    for _ in range(LAYERS):
         packed = gzip.compress(packed)
     assert unpacked(packed) == {"stdin": b"core\n"}
-    assert unpacked(gzip.compress(packed)) == {"stdin": f"it is packed more than {MAX_LAYERS} layers deep"}
+    assert unpacked(gzip.compress(packed)) == {
+        "stdin": f"it is packed more than {LAYERS} layers deep: unpack it yourself"
+    }
 
 
 def test_a_checkpoint_is_one_binary_file(unpacked):

@@ -13,9 +13,10 @@ from typing import Any, NoReturn
 import hyperscan
 
 from rankscope_bundle.errors import InputError
+from rankscope_bundle.limits import DOCUMENT_VALUES
 
-# An empty list is one byte here and 56 in memory. An entry of a dump has about ten containers.
-_MOST_CONTAINERS = 4_000_000
+# Each is one byte here. A list or a dictionary takes 56 or more in memory, and a constant or a mark 16.
+_CONTAINER_CODES, _CONSTANT_CODES = b"]}", b"N(\x88\x89"
 _MOST_MEMOS = 1 << 20
 _LONGEST_INTEGER_BITS = 72
 
@@ -43,8 +44,8 @@ class _Unpickler(pickle.Unpickler):
 
 def load_plain(data: bytes) -> Any:
     try:
-        if len(data) > _MOST_CONTAINERS and data.count(b"]") + data.count(b"}") > _MOST_CONTAINERS:
-            raise ValueError("it holds too many objects")
+        if len(data) > DOCUMENT_VALUES.most:
+            DOCUMENT_VALUES.check(sum(map(data.count, _CONTAINER_CODES)) + sum(map(data.count, _CONSTANT_CODES)) // 4)
         if not _is_laid_out_by_torch(data):
             _check_each_opcode(data)
         # Without `peek`, the unpickler calls `read` for each opcode.
@@ -68,7 +69,9 @@ def _is_laid_out_by_torch(data: bytes) -> bool:
     opcodes, view = _torch_opcodes(), memoryview(data)
     scratch = hyperscan.Scratch(opcodes)
     position, is_string_on_top = 2 if data.startswith(b"\x80\x02") else len(data), False
-    while position < len(data):
+    for _ in range(DOCUMENT_VALUES.most):
+        if position >= len(data):
+            return False
         stops: list[int] = []
         opcodes.scan(view[position:], _note_end, 0, stops, scratch)  # type: ignore[type-var]  # any buffer will do
         if not stops:
@@ -81,7 +84,7 @@ def _is_laid_out_by_torch(data: bytes) -> bool:
         if not after or (after["pair"] and not after["second"] and not follows_string):
             return False
         position, is_string_on_top = after.end(), not after["pair"]
-    return False
+    raise DOCUMENT_VALUES.refusal()
 
 
 def _note_end(_number: int, _start: int, end: int, _flags: int, ends: Any) -> None:
@@ -94,7 +97,10 @@ def _check_each_opcode(data: bytes) -> None:
     is_string: dict[int, bool] = {}  # for each memo
     strings_on_top = 0
     argument: Any
-    for opcode, argument, _ in pickletools.genops(data):
+    most = DOCUMENT_VALUES.most
+    for count, (opcode, argument, _) in enumerate(pickletools.genops(data)):
+        if count > most:
+            raise DOCUMENT_VALUES.refusal()
         name = opcode.name
         if name in _PUTS:
             index = len(is_string) if name == "MEMOIZE" else argument

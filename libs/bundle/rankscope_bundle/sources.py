@@ -8,11 +8,13 @@ from collections.abc import Iterator, Sequence
 from contextlib import AbstractContextManager, nullcontext
 from dataclasses import dataclass
 from io import BufferedReader
+from itertools import islice
 from operator import attrgetter
 from pathlib import Path
 from typing import cast
 
 from rankscope_bundle.errors import InputError, os_reason
+from rankscope_bundle.limits import FILES
 from rankscope_bundle.names import clean_name, is_litter
 
 # A file, and why it cannot be read, if that is known already.
@@ -84,7 +86,10 @@ def _absolute(given: str) -> Path:
 
 
 def _folder_contents(folder: Path, given: str) -> list[_Found]:
-    found = sorted(_search(folder), key=lambda entry: entry[0].parts)
+    found = list(islice(_search(folder), FILES.most + 1))
+    if len(found) > FILES.most:
+        raise InputError(f"{given}: {FILES.refusal()}")
+    found.sort(key=lambda entry: entry[0].parts)
     if not found:
         raise InputError(f"{given}: the folder holds no files")
     first, problem = found[0]

@@ -1,5 +1,7 @@
 """Reads a zip archive, and tells it from a PyTorch checkpoint, which is one too."""
 
+import copy
+import lzma
 import re
 import shutil
 import stat
@@ -7,14 +9,23 @@ import tempfile
 import zipfile
 from collections.abc import Iterator
 from contextlib import ExitStack, suppress
+from io import BufferedIOBase
+from itertools import pairwise
+from operator import attrgetter
 from typing import IO, cast
 
+from rankscope_bundle.budget import Meter
+from rankscope_bundle.compression import BZIP2, XZ, ZSTD, LzmaFile
 from rankscope_bundle.errors import InputError
+from rankscope_bundle.limits import DEFLATE_RATIO, RATIO, ZIP_LIST_BYTES
 from rankscope_bundle.stream import Stream, damage
 
 _KIND = "zip archive"
 _SPOOL_IN_MEMORY_BYTES = 16 << 20
-_ENCRYPTED, _UTF8_NAME = 0x1, 0x800
+_ENCRYPTED, _UTF8_NAME, _LZMA_HAS_END_MARK = 0x1, 0x800, 0x2
+_ENTRY_HEADER_BYTES = 30
+_LISTED = b"PK\x01\x02"
+_CODECS = {zipfile.ZIP_BZIP2: BZIP2, 93: ZSTD, 95: XZ}
 
 # The first entry's header, 30 bytes, then its name. PyTorch aligns each entry with an extra field called FB.
 _CHECKPOINT = re.compile(rb"PK\x03\x04.{26}[^/]+/(?:data\.pkl|data/\d+|[.\w/]*version)FB", re.DOTALL)
@@ -26,20 +37,51 @@ def is_zip(head: bytes) -> bool:
     return head.startswith((b"PK\x03\x04", b"PK\x05\x06")) and not _CHECKPOINT.match(head)
 
 
-def zip_files(stream: Stream) -> Iterator[tuple[str, Stream]]:
+def zip_files(stream: Stream, meter: Meter) -> Iterator[tuple[str, Stream, Meter]]:
     """Each regular file and its bytes. One that cannot be opened raises `InputError` when it is read."""
     with ExitStack() as stack:
         file = stream.file or _spooled(stream, stack)
         try:
-            archive = stack.enter_context(zipfile.ZipFile(file))
-        except (zipfile.BadZipFile, ValueError, NotImplementedError, OSError) as error:
+            archive = stack.enter_context(zipfile.ZipFile(cast(IO[bytes], listing := _Listing(file, meter))))
+        except (zipfile.BadZipFile, ValueError, NotImplementedError, OverflowError, OSError) as error:
             raise InputError(f"the {_KIND} is cut off or damaged: its list of files cannot be read") from error
+        listing.is_read = True
+        meter.account.spend(files=len(archive.infolist()))
+        _check_layout(archive)
         names = set(archive.namelist())
         for entry in archive.infolist():
             if entry.filename.endswith("/") or stat.S_ISLNK(entry.external_attr >> 16) or _is_tensor(entry, names):
                 continue
             with ExitStack() as opened:
-                yield _name(entry), _contents(archive, entry, opened)
+                yield _name(entry), *_contents(archive, entry, opened, meter)
+
+
+class _Listing:
+    """The file, as zipfile sees it. zipfile reads the list of files at once, and makes 500 bytes of each entry."""
+
+    def __init__(self, file: IO[bytes], meter: Meter) -> None:
+        self.is_read = False
+        self.seek, self.tell, self.seekable = file.seek, file.tell, lambda: True
+        self._file, self._meter = file, meter
+
+    def read(self, size: int = -1) -> bytes:
+        if self.is_read:
+            return self._file.read(size)
+        ZIP_LIST_BYTES.check(size)
+        data = self._file.read(size)
+        if data.startswith(_LISTED):
+            self._meter.account.expect(files=data.count(_LISTED))
+        return data
+
+
+def _check_layout(archive: zipfile.ZipFile) -> None:
+    """Entries that share their bytes unpack to any size."""
+    entries = sorted(archive.infolist(), key=attrgetter("header_offset"))
+    for entry, (start, end) in zip(
+        entries, pairwise([*(its.header_offset for its in entries), archive.start_dir]), strict=True
+    ):
+        if start + _ENTRY_HEADER_BYTES + entry.compress_size > end:
+            raise InputError(f"the {_KIND} is damaged or a compression bomb: its files overlap")
 
 
 def _spooled(stream: Stream, stack: ExitStack) -> IO[bytes]:
@@ -65,18 +107,39 @@ def _name(entry: zipfile.ZipInfo) -> str:
     return entry.filename
 
 
-def _contents(archive: zipfile.ZipFile, entry: zipfile.ZipInfo, opened: ExitStack) -> Stream:
-    file: zipfile.ZipExtFile | None = None
+def _contents(
+    archive: zipfile.ZipFile, entry: zipfile.ZipInfo, opened: ExitStack, outer: Meter
+) -> tuple[Stream, Meter]:
+    meter = outer.inner(
+        lambda: entry.compress_size, DEFLATE_RATIO if entry.compress_type == zipfile.ZIP_DEFLATED else RATIO
+    )
+    file: BufferedIOBase | None = None
 
     def pull(size: int) -> bytes:
         nonlocal file
         if file is None:
             if entry.flag_bits & _ENCRYPTED:
                 raise InputError(f"the {_KIND} is encrypted: unpack it with its password first")
+            meter.expect(entry.file_size)
             try:
-                file = cast(zipfile.ZipExtFile, opened.enter_context(archive.open(entry)))
+                file = _opened(archive, entry, opened)
             except NotImplementedError as error:
                 raise InputError(f"the {_KIND} uses an unsupported compression: unpack it first") from error
         return file.read1(size)
 
-    return Stream(pull, _KIND)
+    return Stream(meter.counting(pull), _KIND), meter
+
+
+def _opened(archive: zipfile.ZipFile, entry: zipfile.ZipInfo, opened: ExitStack) -> BufferedIOBase:
+    """zipfile bounds only what deflate gives at a time. Of bzip2 or LZMA, one read can fill the memory."""
+    if entry.compress_type != zipfile.ZIP_LZMA and entry.compress_type not in _CODECS:
+        return cast(BufferedIOBase, opened.enter_context(archive.open(entry)))
+    stored = copy.copy(entry)
+    stored.compress_type, stored.file_size = zipfile.ZIP_STORED, entry.compress_size
+    del stored.CRC
+    packed = Stream(opened.enter_context(archive.open(stored)).read, _KIND)
+    if codec := _CODECS.get(entry.compress_type):
+        return opened.enter_context(codec.open(packed))
+    # A version, a length and five bytes of settings. An .lzma file has those five, and then the size.
+    size = b"\xff" * 8 if entry.flag_bits & _LZMA_HAS_END_MARK else entry.file_size.to_bytes(8, "little")
+    return LzmaFile(packed, lzma.FORMAT_ALONE, packed.read(9)[4:] + size)

@@ -22,8 +22,8 @@ class Folder:
         self._facts: list[AnyFact] = []
         self._latest: dict[Hashable, Any] = {}
 
-    def __bool__(self) -> bool:
-        return bool(self._facts)
+    def __len__(self) -> int:
+        return len(self._facts)
 
     def add_all(self, facts: Iterable[AnyFact]) -> None:
         for fact in facts:

@@ -4,6 +4,7 @@ from collections.abc import Callable, Iterator
 from typing import Literal, NamedTuple
 
 from rankscope_bundle.errors import InputError
+from rankscope_bundle.limits import FACTS
 from rankscope_bundle.text import plain, text_blocks
 from rankscope_bundle.walk import Member, Unreadable
 from rankscope_ingest.parcels import Parcel
@@ -72,12 +73,13 @@ def _read_whole(member: Member, reader: WholeFileReader) -> tuple[list[AnyFact],
 
 def _scan(member: Member, progress: Progress | None, pool: Pool | None) -> tuple[list[AnyFact], list[str], list[str]]:
     def blocks() -> Iterator[bytes]:
-        for block in text_blocks(member.stream):
+        for block in text_blocks(member.stream, lambda refusal: damage.append(str(refusal))):
+            FACTS.check(scan.fact_count)
             yield block
             if progress:
                 progress(member.name, len(block))
 
-    scan, damage = FileScan(member.name), []
+    scan, damage = FileScan(member.name), list[str]()
     try:
         if pool:
             scan_in_stretches(scan, blocks(), pool)
@@ -87,4 +89,4 @@ def _scan(member: Member, progress: Progress | None, pool: Pool | None) -> tuple
     except InputError as error:
         damage.append(str(error))  # what came before the damage still counts
     facts, formats, failures = scan.finish()
-    return facts, formats, failures + damage
+    return facts, formats, failures + list(dict.fromkeys(damage))

@@ -5,6 +5,7 @@ from collections.abc import Collection, Iterable, Sequence
 from dataclasses import dataclass, field
 from functools import cache
 
+from rankscope_bundle.errors import InputError
 from rankscope_bundle.secrets import may_hold_secrets
 from rankscope_ingest.folding import Folder
 from rankscope_ingest.line import Block, Line
@@ -38,9 +39,11 @@ class Reading:
 
     def fail(self, number: int, error: Exception) -> None:
         if len(self.failures) < _MOST_FAILURES:
-            self.failures.append(
-                (number, f"the {self.reader.format} reader could not read line {number}: {error!r:.200}")
-            )
+            if isinstance(error, InputError):
+                self.failures.append((number, f"at line {number}, {error}"))
+            else:
+                why = f"the {self.reader.format} reader could not read line {number}: {error!r:.200}"
+                self.failures.append((number, why))
 
     def take_facts(self) -> list[AnyFact]:
         facts, self.folder = self.folder.facts(), Folder()
@@ -68,6 +71,10 @@ class FileScan:
     def number(self) -> int:
         """Of the next line."""
         return self._block.number_at(len(self._block.data))
+
+    @property
+    def fact_count(self) -> int:
+        return sum(len(reading.folder) for reading in self.readings.values())
 
     def skip_to(self, number: int) -> None:
         self._block = Block(self.file, number, b"")

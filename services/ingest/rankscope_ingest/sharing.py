@@ -3,10 +3,13 @@
 import io
 from collections import deque
 from collections.abc import Callable, Iterator, Sequence
+from dataclasses import replace
 from functools import partial
 from typing import IO, cast
 
+from rankscope_bundle.budget import Budget
 from rankscope_bundle.errors import InputError
+from rankscope_bundle.limits import FACTS, SHARES
 from rankscope_bundle.names import DistinctNames
 from rankscope_bundle.sources import Source
 from rankscope_bundle.stream import Stream
@@ -19,6 +22,9 @@ _BATCH_BYTES = 2 << 20  # long enough to hide the hand-over, and short enough th
 _BYTES_PER_FILE = 32 << 10  # what opening a file costs, in bytes that could be read meanwhile
 _LARGEST_HANDED_OVER_BYTES = 16 << 20  # of an archive's member, which is held in memory until it is read
 _TASKS_AHEAD = 3  # for each worker
+
+# What a worker read, and what that took of the budget; None if its share was too small.
+_Spent = tuple[Read, Budget | None]
 
 
 def read_all(sources: Sequence[Source], progress: Progress | None, pool: Pool) -> Read:
@@ -43,6 +49,8 @@ class _Sharing:
         self._progress, self._pool, self._alone = progress, pool, alone
         self._read = Read([], [])
         self._names = DistinctNames()
+        self._budget = Budget()
+        self._most_facts = SHARES * FACTS.most
         self._under_way: deque[Callable[[], None]] = deque()
         self._sources: list[Source] = []
         self._contents: list[tuple[str, bytes]] = []
@@ -60,7 +68,7 @@ class _Sharing:
             content = _small_content(member) if self._pool.takes(_BYTES_PER_FILE) else None
             if content is None:
                 self._catch_up()
-                self._read.add(read_member(member, self._progress, self._pool))
+                self._keep(read_member(member, self._progress, self._pool))
             else:
                 self._contents.append((member.name, content))
                 self._grow(len(content))
@@ -70,7 +78,14 @@ class _Sharing:
         return self._read
 
     def _named_members(self, source: Source) -> Iterator[Member | Unreadable]:
-        return (member.named(self._names.claim(member.name)) for member in members_of(source, self._alone))
+        members = members_of(source, self._alone, self._budget)
+        return (member.named(self._names.claim(member.name)) for member in members)
+
+    def _keep(self, read: Read) -> None:
+        if read.facts and len(self._read.facts) + len(read.facts) > self._most_facts:
+            reason = str(self._budget.refusal(FACTS, is_shared=True))
+            read = Read([], [its._replace(reason=reason) if its.formats else its for its in read.outcomes])
+        self._read.add(read)
 
     def _grow(self, size: int) -> None:
         self._batch_bytes += size + _BYTES_PER_FILE
@@ -87,7 +102,8 @@ class _Sharing:
     def _hand_over(self) -> None:
         size = self._batch_bytes - _BYTES_PER_FILE * (len(self._sources) + len(self._contents))
         if self._sources:
-            result = self._pool.submit(_read_sources, self._sources)
+            share = self._budget.share(among=_TASKS_AHEAD * self._pool.count + 1)
+            result = self._pool.submit(_read_sources, self._sources, share)
             self._under_way.append(partial(self._take_sources, self._sources, size, result))
         elif self._contents:
             self._under_way.append(partial(self._take, size, self._pool.submit(_read_contents, self._contents)))
@@ -95,18 +111,19 @@ class _Sharing:
 
     def _take(self, size: int, result: Callable[[], Read]) -> None:
         read = result()
-        self._read.add(read)
+        self._keep(read)
         if self._progress:
             self._progress(read.outcomes[-1].file, size)
 
-    def _take_sources(self, sources: Sequence[Source], size: int, result: Callable[[], Read]) -> None:
-        read = result()
-        if self._names.claim_all([outcome.file for outcome in read.outcomes]):
+    def _take_sources(self, sources: Sequence[Source], size: int, result: Callable[[], _Spent]) -> None:
+        read, spent = result()
+        if spent and self._budget.covers(spent) and self._names.claim_all([its.file for its in read.outcomes]):
+            self._budget = self._budget.less(spent)
             self._take(size, lambda: read)
             return
-        for source in sources:  # two files have one name, which a worker could not know
+        for source in sources:  # a worker could not know how much is left, or that two files have one name
             for member in self._named_members(source):
-                self._read.add(read_member(member, self._progress))
+                self._keep(read_member(member, self._progress, self._pool))
 
 
 def _small_content(member: Member | Unreadable) -> bytes | None:
@@ -121,12 +138,14 @@ def _small_content(member: Member | Unreadable) -> bytes | None:
     return content if len(content) <= _LARGEST_HANDED_OVER_BYTES and not stream.is_damaged else None
 
 
-def _read_sources(sources: Sequence[Source]) -> Read:
-    read = Read.nothing()
+def _read_sources(sources: Sequence[Source], share: Budget) -> _Spent:
+    read, left = Read.nothing(), replace(share)
     for source in sources:
-        for member in members_of(source, alone=False):
+        for member in members_of(source, False, left):
             read.add(read_member(member))
-    return read
+            if left.has_refused or len(read.facts) > FACTS.most:
+                return Read.nothing(), None
+    return read, share.less(left)
 
 
 def _read_contents(contents: Sequence[tuple[str, bytes]]) -> Read:

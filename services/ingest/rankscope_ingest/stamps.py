@@ -33,7 +33,7 @@ _AFTER = re.compile(
     r"(?P<utc>Z\b| UTC\b)?(?: ?(?P<sign>[+-])(?P<hours>\d\d):?(?P<minutes>\d\d)\b)?(?: (?P<year>20\d\d)(?=\]|$))?"
 )
 # [680111.646286] NVRM: ...      6,3973,227996636,-;NVRM: ...
-_UPTIME = re.compile(r"\[ *(\d{1,9}\.\d{6})\]")
+UPTIME = re.compile(r"\[ *(\d{1,9}\.\d{6})\]")
 _KMSG_UPTIME = re.compile(r"\d+,\d+,(\d+),[^;]*;")
 
 
@@ -41,7 +41,7 @@ def find_stamp(text: str) -> Stamp | None:
     """The first dated stamp near the start of `text`, or else the kernel's seconds since boot."""
     if text[:1].isdigit() and (record := _KMSG_UPTIME.match(text, 0, _REACH)):
         return Stamp(int(record[1]) / 1e6, Clock.BOOT)
-    uptime = _UPTIME.search(text, 0, _REACH) if "." in text else None
+    uptime = UPTIME.search(text, 0, _REACH) if "." in text else None
     # What follows the uptime is the message, which may hold a date of its own.
     reach = uptime.start() if uptime else _REACH
     time = _TIME_OF_DAY.search(text, 0, reach)

@@ -1,8 +1,8 @@
 """Which collective a run of nccl-tests timed. Only new versions say, but the rows often leave no choice."""
 
-from collections.abc import Callable
 from typing import NamedTuple
 
+from rankscope_catalog.collectives import bus_factor
 from rankscope_schemas.facts.speed import Operation
 
 
@@ -18,27 +18,22 @@ class Traits(NamedTuple):
 
 class _Collective(NamedTuple):
     operation: Operation
-    factor: Callable[[int], float]  # busbw over algbw, for so many ranks
     reduces: bool = False
     rooted: bool = False
     checks_in_place: bool = True
 
 
-def _share(ranks: int) -> float:
-    return (ranks - 1) / ranks
-
-
 # By the name of the program. sendrecv reduces nothing, yet prints "sum".
 _COLLECTIVES = {
-    "all_reduce": _Collective("all_reduce", lambda ranks: 2 * _share(ranks), reduces=True),
-    "all_gather": _Collective("all_gather", _share),
-    "reduce_scatter": _Collective("reduce_scatter", _share, reduces=True),
-    "alltoall": _Collective("all_to_all", _share, checks_in_place=False),
-    "broadcast": _Collective("broadcast", lambda _: 1, rooted=True),
-    "reduce": _Collective("reduce", lambda _: 1, reduces=True, rooted=True),
-    "scatter": _Collective("scatter", _share, rooted=True),
-    "gather": _Collective("gather", _share, rooted=True),
-    "sendrecv": _Collective("send_recv", lambda _: 1, reduces=True, checks_in_place=False),
+    "all_reduce": _Collective("all_reduce", reduces=True),
+    "all_gather": _Collective("all_gather"),
+    "reduce_scatter": _Collective("reduce_scatter", reduces=True),
+    "alltoall": _Collective("all_to_all", checks_in_place=False),
+    "broadcast": _Collective("broadcast", rooted=True),
+    "reduce": _Collective("reduce", reduces=True, rooted=True),
+    "scatter": _Collective("scatter", rooted=True),
+    "gather": _Collective("gather", rooted=True),
+    "sendrecv": _Collective("send_recv", reduces=True, checks_in_place=False),
 }
 # Bandwidths are printed to 0.01, or large ones to four or five digits.
 _ROUNDING_GBYTES_S, _ROUNDING_SHARE = 0.015, 0.001
@@ -58,7 +53,7 @@ def inferred(row: Traits, ranks: int) -> Operation | None:
     fitting = [
         collective.operation
         for collective in _COLLECTIVES.values()
-        if abs(row.algbw_gbytes_s * collective.factor(ranks) - row.busbw_gbytes_s) <= error_gbytes_s
+        if abs(row.algbw_gbytes_s * bus_factor(collective.operation, ranks) - row.busbw_gbytes_s) <= error_gbytes_s
         and _has_columns(collective, row)
     ]
     return fitting[0] if len(fitting) == 1 else None

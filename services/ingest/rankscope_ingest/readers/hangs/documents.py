@@ -6,19 +6,17 @@ from collections.abc import Iterator
 from typing import IO, Any
 
 from rankscope_bundle.errors import InputError
+from rankscope_bundle.limits import DOCUMENT_BYTES, DOCUMENT_VALUES
 from rankscope_bundle.sniff import wide_encoding
 
-# A dump of the default 2,000 entries is about 1 MiB.
-_LARGEST_MIB = 128
 # me@node07:~$ py-spy dump --json --pid 4411
 _PROMPT = re.compile(r"\A\s*(?:[^\n{\"]{0,100}[$#>%] [^\n{\"]*\n)?\s*")
 _SPACE = re.compile(r"\s*")
 
 
 def read_whole(stream: IO[bytes]) -> bytes:
-    data = stream.read((_LARGEST_MIB << 20) + 1)
-    if len(data) > _LARGEST_MIB << 20:
-        raise InputError(f"it is larger than {_LARGEST_MIB} MiB")
+    data = stream.read(DOCUMENT_BYTES.most + 1)
+    DOCUMENT_BYTES.check(len(data))
     return data
 
 
@@ -27,13 +25,18 @@ def json_head(head: bytes) -> str:
     return json_text(head) if b"{" in head else ""
 
 
+def decoded(data: bytes) -> str:
+    return data.decode(wide_encoding(data) or "utf-8-sig", "replace")
+
+
 def json_text(data: bytes) -> str:
-    text = data.decode(wide_encoding(data) or "utf-8-sig", "replace")
-    return _PROMPT.sub("", text, count=1)
+    return _PROMPT.sub("", decoded(data), count=1)
 
 
 def json_documents(data: bytes) -> Iterator[Any]:
     """Each document, up to the first text that is none."""
+    if len(data) > DOCUMENT_VALUES.most:
+        DOCUMENT_VALUES.check(max(data.count(b"[") + data.count(b"{"), data.count(b",") // 2))
     text, position = json_text(data), 0
     while text.startswith(("{", "["), position):
         try:

@@ -5,7 +5,7 @@ from dataclasses import replace
 
 from rankscope_ingest.line import Line
 from rankscope_ingest.prefixes import split_prefixes
-from rankscope_ingest.stamps import find_stamp
+from rankscope_ingest.stamps import UPTIME, find_stamp
 from rankscope_schemas.facts.base import Clock, Origin
 from rankscope_schemas.facts.node import Boot
 
@@ -35,7 +35,6 @@ _SYSLOG = re.compile(
     r"(?:(?:[a-z] [ \d]\d |T)\d\d:\d\d:\d\d\S{0,16}|:\d\d (?:[A-Z]{3,5}|[+-]\d{2,4})|\d\.\d{6}\]?) "
     r"(?P<host>[A-Za-z0-9][\w.-]{0,80}) (?:(?P<kernel>kernel)|systemd-networkd|earlyoom): "
 )
-_UPTIME = re.compile(r"\[ *(\d{1,9}\.\d{6})\]")
 _BANNER = re.compile(r"(?:kernel:|\]|[+-]\d\d:\d\d) Linux version \d")
 
 
@@ -61,7 +60,7 @@ def origin_of(line: Line, message_start: int) -> Origin:
 
 def read_boot(line: Line) -> Boot | None:
     """When the host started: the wall clock less the uptime, or the time of the kernel's first line."""
-    if found := _UPTIME.search(line.text, 0, _REACH):
+    if found := UPTIME.search(line.text, 0, _REACH):
         uptime_s = float(found[1])
     elif found := _BANNER.search(line.text, 0, _REACH):
         uptime_s = 0

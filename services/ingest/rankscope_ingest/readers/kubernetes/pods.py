@@ -4,6 +4,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import Literal
 
+from rankscope_catalog.kubernetes import GPU_RESOURCES
 from rankscope_ingest.readers.kubernetes.reasons import Meaning, meaning
 from rankscope_ingest.readers.kubernetes.tree import Node
 from rankscope_schemas.facts.base import Origin, Stamp
@@ -12,7 +13,6 @@ from rankscope_schemas.facts.signs import Sign
 
 State = Literal["waiting", "running", "succeeded", "failed"]
 
-GPU_RESOURCES = ("nvidia.com/gpu", "nvidia.com/mig-", "amd.com/gpu")
 # The kubelet makes up exit code 137 for a container that it cannot find, and runtimes 128 for one that never started.
 _NO_REAL_EXIT = ("ContainerStatusUnknown", "StartError", "ContainerCannotRun")
 

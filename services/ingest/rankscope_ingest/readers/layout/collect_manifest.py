@@ -5,8 +5,8 @@ from collections.abc import Iterator
 from typing import IO
 
 from rankscope_bundle.errors import InputError
-from rankscope_ingest.line import Line
-from rankscope_ingest.readers.hangs.documents import json_head, read_whole
+from rankscope_ingest.readers.hangs.documents import json_head
+from rankscope_ingest.readers.layout.own_json import entries
 from rankscope_ingest.stamps import find_stamp
 from rankscope_schemas.facts import AnyFact
 from rankscope_schemas.facts.base import Origin, Place
@@ -14,11 +14,14 @@ from rankscope_schemas.facts.job import Error, Exit, Setting
 from rankscope_schemas.facts.node import Boot
 from rankscope_schemas.facts.signs import Sign
 
-# {"rankscope_collect": 1,
-_START = re.compile(r'\{\s*"rankscope_collect": ?(\d+)')
+# {"rankscope_collect": 1,      With its keys sorted: {"began": "2026-03-28T16:19:30.120+01:00", "booted": "2026-
+_START = re.compile(r'\{(?:[^{]*"rankscope_collect"\s*:\s*\d|\s*"began"\s*:\s*"[^"]+"\s*,\s*"booted"\s*:\s*"\d{4}-)')
 _VERSION = "1"
-#     "started": "2026-03-28T16:19:30.120+01:00",      Line by line, since a mask or a cut can spoil the JSON.
-_ENTRY = re.compile(r' *"(\w+)": "?(.*?)"?,?\s*')
+_OF_COMMAND = ("started", "ended", "spans_hosts", "not_started", "interrupted", "interrupted_by", "exit_code", "signal")
+_WANTED = {
+    *("rankscope_collect", "host", "hostname", "booted", "variables.SLURM_JOB_ID", "variables.SLURM_STEP_NUM_NODES"),
+    *(f"command.{key}" for key in _OF_COMMAND),
+}
 _SETTINGS = {
     "hostname": "hostname",
     "started": "command_started",
@@ -35,13 +38,13 @@ class CollectManifest:
     format = "collect-manifest"
 
     def recognises(self, name: str, head: bytes) -> bool:
-        return b"rankscope_collect" in head and bool(_START.match(json_head(head[:256])))
+        return bool(_START.match(json_head(head[:1024])))
 
     def read(self, name: str, stream: IO[bytes]) -> Iterator[AnyFact]:
-        values, places = _entries(name, read_whole(stream).decode("utf-8-sig", errors="replace"))
+        values, places = entries(name, stream, _WANTED)
         if not {"rankscope_collect", "host", "booted"} <= values.keys():
-            raise InputError("it is cut off, or no longer has one entry a line")
-        if values["rankscope_collect"] != _VERSION:
+            raise InputError("it is cut off or damaged")
+        if values["rankscope_collect"].removesuffix(".0") != _VERSION:
             raise InputError("it was written by a newer rankscope")
         origin, booted = Origin(host=values["host"]), places["booted"]
         yield Boot(at=Place(name, booted.line, booted.text, find_stamp(values["booted"])), origin=origin)
@@ -60,21 +63,9 @@ class CollectManifest:
             sign = Sign.CANCELLED if signal == "SIGINT" else Sign.TERMINATED
             yield Error(at=places["interrupted_by"], origin=origin, sign=sign, message=signal)
         for key, factor in (("exit_code", 1), ("signal", -1)):
-            if re.fullmatch(r"\d{1,3}", values.get(key, "")):
-                code = factor * int(values[key])
+            if found := re.fullmatch(r"(\d{1,3})(?:\.0)?", values.get(key, "")):
+                code = factor * int(found[1])
                 yield Exit(at=places[key], origin=origin, launcher="shell", code=code, stopped=was_stopped)
-
-
-def _entries(name: str, text: str) -> tuple[dict[str, str], dict[str, Place]]:
-    """The places have no time: a zone that the job's own logs lack would take theirs from them."""
-    values, places = {}, {}
-    for number, raw in enumerate(text.split("\n"), 1):
-        if raw.lstrip().startswith('"items"'):
-            break
-        line = Line(name, number, raw[:2000])
-        if found := _ENTRY.fullmatch(line.text):
-            values[found[1]], places[found[1]] = found[2], Place(name, number, line.place().text)
-    return values, places
 
 
 def _was_stopped(values: dict[str, str]) -> bool:

@@ -5,6 +5,7 @@ import re
 from collections.abc import Iterator
 from dataclasses import dataclass
 
+from rankscope_bundle.errors import InputError
 from rankscope_ingest.line import Line
 from rankscope_ingest.reader import Reader
 from rankscope_ingest.readers.profiles.operations import is_collective_kernel
@@ -130,7 +131,7 @@ class NsysStats(Reader):
             self._stray_lines = 0 if self._table.add(line) else self._stray_lines + 1
             if self._stray_lines and is_collective_kernel(line.body):
                 self._table, self.following = None, False
-                raise ValueError("a collective's row is damaged, and the share would be too low without it")
+                raise InputError("a collective's row is damaged, and the share would be too low without it")
             if self._stray_lines and (self._stray_lines > _MOST_STRAY_LINES or _NEXT_REPORT.search(line.body)):
                 yield from self.finish()
 

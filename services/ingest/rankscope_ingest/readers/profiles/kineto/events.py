@@ -9,6 +9,7 @@ from typing import IO
 import msgspec
 
 from rankscope_bundle.errors import InputError
+from rankscope_bundle.limits import LimitError
 from rankscope_bundle.text import text_blocks
 
 Thread = int | str
@@ -90,9 +91,12 @@ class TraceFile:
     def _pull(self) -> bool:
         if len(self._held) > _MOST_HELD_BYTES:
             raise InputError(f"the trace is damaged: {_MOST_HELD_BYTES >> 20} MiB of it hold no event")
-        chunk = b""
-        with suppress(InputError):  # a cut-off gzip ends as a cut-off file does
+        try:
             chunk = next(self._chunks, b"")
+        except LimitError:
+            raise
+        except InputError:  # a cut-off gzip ends as a cut-off file does
+            chunk = b""
         self._held += chunk
         return bool(chunk)
 
