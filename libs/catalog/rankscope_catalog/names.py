@@ -10,7 +10,7 @@ _NAME = re.compile(r"\w[\w.:+-]{0,252}", re.ASCII)
 # To scontrol, NodeName=ALL is the whole cluster. Loopback is whichever machine the command is pasted on.
 # Twelve hex digits are a container's name for itself.
 _NO_HOST = re.compile(r"all|localhost(\..*)?|127\.[\d.]+|0\.0\.0\.0|[0-9a-f]{12}", re.IGNORECASE)
-_ADDRESS = re.compile(r"[\d.]+|.*:.*")
+IP_ADDRESS = re.compile(r"[\d.]+|.*:.*")
 
 
 def names(candidates: Iterable[object]) -> list[str]:
@@ -26,7 +26,7 @@ def host_names(diagnosis: Assessment, hosts: Iterable[str | None]) -> list[str]:
     """As the scheduler knows them: Slurm's are short, and no scheduler's is an address."""
     found = [host for host in names(hosts) if is_host_name(host)]
     if diagnosis.job.scheduler:
-        found = [host for host in found if not _ADDRESS.fullmatch(host)]
+        found = [host for host in found if not IP_ADDRESS.fullmatch(host)]
     if diagnosis.job.scheduler == "slurm":
         found = names(host.split(".")[0] for host in found)
     return [host for host in found if not _NO_HOST.fullmatch(host)]

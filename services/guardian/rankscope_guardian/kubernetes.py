@@ -13,6 +13,7 @@ from lightkube.resources.authorization_v1 import SelfSubjectAccessReview
 from lightkube.resources.core_v1 import Event, Node
 from lightkube.types import PatchType
 
+from rankscope_catalog.kubernetes import GPU_RESOURCES
 from rankscope_cluster.client import async_client, why_failed
 from rankscope_cluster.errors import ClusterUnusable
 from rankscope_cluster.watching import Changed, Listed, watch
@@ -26,7 +27,6 @@ OPT_OUT_LABEL = "rankscope.io/guardian"  # with the value "ignore"
 _MANAGER = "rankscope-guardian"
 _EVENTS_NAMESPACE = "default"  # the only one that takes Events about what has no namespace
 _LONGEST_MESSAGE = 1024  # the limit of events.k8s.io, through which the same Event is read
-_GPU_RESOURCES = ("nvidia.com/gpu", "nvidia.com/mig-", "amd.com/gpu")
 
 
 class KubernetesAdapter:
@@ -132,7 +132,7 @@ def machine_of(node: Node) -> Machine:
         mark=annotations.get(HOLD_ANNOTATION, "").partition(":")[0] or None,
         taken_over=bool(setters - {_MANAGER}),
         opted_out=labels.get(OPT_OUT_LABEL) == "ignore",
-        has_gpus=any(name.startswith(_GPU_RESOURCES) for name in [*((status and status.capacity) or ()), *labels]),
+        has_gpus=any(name.startswith(GPU_RESOURCES) for name in [*((status and status.capacity) or ()), *labels]),
         boot_id=(status and status.nodeInfo and status.nodeInfo.bootID) or None,
         up_since=ready[0].lastTransitionTime if ready else None,
         straggler=_straggler(annotations.get(STRAGGLER_ANNOTATION)),

@@ -4,6 +4,7 @@ import re
 from collections import Counter, defaultdict
 from functools import lru_cache
 
+from rankscope_catalog.names import IP_ADDRESS
 from rankscope_diagnose.model import paths
 from rankscope_diagnose.model.collected import Collected
 from rankscope_diagnose.model.facts import Facts, from_job
@@ -14,7 +15,6 @@ from rankscope_schemas.facts.slurm import SlurmRecord
 # The lines of one file that carry the same launcher labels: file, task, label, pod.
 Stream = tuple[str, int | None, str | None, str | None]
 
-_ADDRESS = re.compile(r"[\d.]+|.*:.*")
 _INDEXED_POD = re.compile(r"(.+-\d+)-[a-z0-9]{5}")
 
 
@@ -25,7 +25,7 @@ def stream_of(fact: Fact) -> Stream:
 @lru_cache(maxsize=1 << 15)
 def _key(name: str) -> str:
     """`GPU4.cluster.example` and `gpu4` are one host."""
-    return name if _ADDRESS.fullmatch(name) else name.split(".")[0].lower()
+    return name if IP_ADDRESS.fullmatch(name) else name.split(".")[0].lower()
 
 
 def _glued_names(facts: Facts) -> dict[str, str]:
@@ -89,7 +89,7 @@ class Hosts:
 
     def by_address(self, peer: str) -> str | None:
         """The host that a peer's address or name stands for."""
-        if _ADDRESS.fullmatch(peer):
+        if IP_ADDRESS.fullmatch(peer):
             owners = self._addresses.get(peer, set())
             return self.canonical(*owners) if len(owners) == 1 else None
         return self.canonical(peer) if self._is_known(peer) else None

@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from functools import lru_cache
 from statistics import median
 
+from rankscope_catalog.collectives import bus_factor
 from rankscope_diagnose.model.job import Job
 from rankscope_diagnose.model.speed.links import link_rate
 from rankscope_diagnose.model.speed.runs import collectives, profiles
@@ -14,7 +15,6 @@ from rankscope_schemas.facts.speed import Benchmark, Collectives, Operation
 
 # Below this a collective's time is mostly latency: nccl-tests reach half their peak only at several MiB.
 SMALL_BYTES = 4 << 20
-_SHARED_OUT: tuple[Operation, ...] = ("all_gather", "reduce_scatter", "all_to_all", "scatter", "gather")
 
 
 @dataclass(frozen=True, slots=True)
@@ -28,13 +28,6 @@ class Bandwidth:
     @property
     def efficiency(self) -> float | None:
         return self.gbytes_s / self.link_gbytes_s if self.link_gbytes_s else None
-
-
-def bus_factor(operation: Operation, ranks: int) -> float:
-    """From the buffer's size to the bytes on each link, as nccl-tests have it."""
-    if operation == "all_reduce":
-        return 2 * (ranks - 1) / ranks
-    return (ranks - 1) / ranks if operation in _SHARED_OUT else 1
 
 
 @lru_cache(maxsize=1)

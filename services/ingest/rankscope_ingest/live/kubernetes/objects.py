@@ -7,7 +7,7 @@ from typing import Any
 from lightkube.generic_resource import GenericNamespacedResource, create_api_info
 
 from rankscope_bundle.secrets import mask
-from rankscope_ingest.readers.kubernetes.pods import GPU_RESOURCES
+from rankscope_catalog.kubernetes import GPU_RESOURCES
 
 Object = dict[str, Any]
 
