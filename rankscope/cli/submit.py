@@ -2,6 +2,8 @@
 
 import json
 import re
+import uuid
+from functools import partial
 from typing import TYPE_CHECKING, Annotated, Any, NoReturn
 
 import typer
@@ -47,6 +49,7 @@ def submit(
 
     Exits 0 once the server has the files, and 2 on an error. With --wait or --follow, it exits as `diagnose` does.
     """
+    from rankscope.client.patience import until_taken
     from rankscope.client.uploads import file_parts
     from rankscope_bundle.sources import find_sources
 
@@ -68,12 +71,13 @@ def submit(
 
             _report(api, follow_to_the_end(api, paths, run, fields, idle), form)
         files = file_parts(find_sources(paths), note)
-        accepted = api.submit(files, fields, key) if run is None else api.add_evidence(run, files, fields, key)
+        send = api.submit if run is None else partial(api.add_evidence, run)
+        accepted = until_taken(partial(send, files, fields, key or uuid.uuid4().hex), note)  # a key makes a retry safe
         if not wait:
             print(json.dumps(accepted, indent=2) if form is ReportFormat.JSON else printable(accepted["id"]))
             return
         note(f"waiting for run {accepted['id']}")
-        _report(api, api.finished_run(accepted["id"]), form)
+        _report(api, until_taken(partial(api.finished_run, accepted["id"]), note), form)
 
 
 def _report(api: "Api", run: dict[str, Any], form: ReportFormat) -> NoReturn:
