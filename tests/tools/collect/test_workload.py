@@ -138,6 +138,9 @@ def test_sigkill_ends_the_samplers_and_not_the_command(node):
         (node.folder / "go").touch()
         eventually(lambda: "on" in node.seen())
     assert "started" in json.loads(node.staged("manifest.json"))["command"]
+    (left,) = node.folder.glob("out.tgz.parts-*")
+    assert f"has left {left.name}, with its secrets not masked" in node.run().stderr.replace(f"{node.folder}/", "")
+    assert list(node.folder.glob("out.tgz.parts-*")) == [left]
 
 
 def test_a_closed_pipe_does_not_reach_the_command(node):

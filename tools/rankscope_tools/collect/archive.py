@@ -1,5 +1,6 @@
 """The archive, and the private folder beside it in which the evidence waits."""
 
+import glob
 import os
 import shutil
 import tempfile
@@ -26,8 +27,11 @@ class Archive:
         try:
             if out.exists() and not out.is_file():
                 raise ToolError(f"--out {out}: it is {'a folder' if out.is_dir() else 'not a file'}")
+            prefix = f"{out.name[:100]}.parts-"
+            for left in sorted(out.parent.glob(f"{glob.escape(prefix)}*")):  # not removed: it may be the only copy
+                say(f"another collect has left {left}, with its secrets not masked; `rankscope diagnose` reads it")
             # Not in /tmp: there it would die with its node, and other nodes could not write to it.
-            self.staging = Path(tempfile.mkdtemp(prefix=f"{out.name[:100]}.parts-", dir=out.parent)).resolve()
+            self.staging = Path(tempfile.mkdtemp(prefix=prefix, dir=out.parent)).resolve()
         except OSError as error:
             raise ToolError(f"--out {out}: {os_reason(error)}") from error
 
