@@ -52,4 +52,4 @@ async def receive_simulation(request: Request) -> SimulationRequest:
         raise invalid(error.errors()) from error
     except ImpossibleRequest as error:
         raise Problem(422, str(error)) from error
-    return wanted
+    return wanted.model_copy(update={"name": wanted.name or wanted.simulate.scenario})  # or lists show only its id

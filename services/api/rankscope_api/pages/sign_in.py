@@ -1,4 +1,4 @@
-"""Signing in with the server's token, and out again."""
+"""Signing in with one of the server's tokens, and out again."""
 
 import re
 import time
@@ -10,14 +10,15 @@ from fastapi.responses import RedirectResponse
 from rankscope_api.browsers import uses_https
 from rankscope_api.pages.site import page, site_of
 from rankscope_api.problems import Problem
-from rankscope_api.sessions import COOKIE, LIFETIME_S, Sessions
+from rankscope_api.sessions import COOKIE, LIFETIME_S
+from rankscope_api.tokens import Tokens
 from rankscope_report.pages import policy
 from rankscope_report.pages.rendering import render
 from rankscope_report.pages.site import Site
 
 router = APIRouter()
 
-SIGN_IN = "/sign-in"
+SIGN_IN, SIGN_OUT = "/sign-in", "/sign-out"
 _MOST_FORM_BYTES = 16 << 10
 # runs/4f2a/file?name=a.log, but nothing that starts at a host, or climbs out of a proxy's prefix
 _OWN_PAGE = re.compile(r"(?!/|[^/?]*:|[^?]*(?<![^/])\.\.(?![^/?]))[^\\]*", re.DOTALL)
@@ -25,23 +26,23 @@ _OWN_PAGE = re.compile(r"(?!/|[^/?]*:|[^?]*(?<![^/])\.\.(?![^/?]))[^\\]*", re.DO
 
 @router.get(SIGN_IN)
 async def get_sign_in(request: Request, next: str = "") -> Response:
-    sessions: Sessions | None = request.app.state.sessions
-    if not sessions or sessions.is_among(request.headers.get("cookie", ""), time.time()):
+    tokens: Tokens | None = request.app.state.tokens
+    if not tokens or await tokens.in_cookie(request):
         return _onwards(next)
     return _form(is_wrong=False)
 
 
 @router.post(SIGN_IN)
 async def sign_in(request: Request, next: str = "") -> Response:
-    sessions: Sessions | None = request.app.state.sessions
-    if not sessions:
+    tokens: Tokens | None = request.app.state.tokens
+    if not tokens:
         return _onwards(next)
-    if not sessions.is_token(await _offered_token(request)):
+    if not (token := await tokens.matching(request, await _offered_token(request))):
         return _form(is_wrong=True)
-    return _with_cookie(_onwards(next), request, sessions.begin(time.time()), LIFETIME_S)
+    return _with_cookie(_onwards(next), request, token.new_session(time.time()), LIFETIME_S)
 
 
-@router.post("/sign-out")
+@router.post(SIGN_OUT)
 async def sign_out(request: Request) -> Response:
     return _with_cookie(_redirect(f".{SIGN_IN}"), request, "", 0)
 
@@ -59,7 +60,7 @@ def _onwards(wanted: str) -> Response:
 
 
 def _redirect(address: str) -> Response:
-    return RedirectResponse(address, 303, {"Cache-Control": "no-store"})
+    return RedirectResponse(address, 303)
 
 
 def _form(is_wrong: bool) -> Response:

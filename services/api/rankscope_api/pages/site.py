@@ -1,4 +1,4 @@
-"""The addresses of the served pages, and the headers that every page has."""
+"""The addresses of the served pages, and the policy that every page has."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -13,11 +13,7 @@ from rankscope_report.pages.assets import asset
 from rankscope_report.pages.site import Site
 from rankscope_schemas.report import Evidence
 
-_HEADERS = {
-    "X-Content-Type-Options": "nosniff",
-    "Referrer-Policy": "same-origin",
-    "Cache-Control": "no-store",
-}
+_READ_BY_PAGES = ("", "events")  # a page uses any other address of the API to change something
 
 
 @dataclass(frozen=True)
@@ -26,12 +22,14 @@ class ServedSite(Site):
 
     root: str
     is_signed_in: bool = False
+    is_read_only: bool = False
 
     def asset(self, name: str) -> str:
         return self._at(f"static/{name}", v=asset(name).version)
 
-    def api(self, path: str) -> str:
-        return self._at(f"api/{path}")
+    def api(self, path: str) -> str | None:
+        """With no address, a template leaves out the button that would be refused."""
+        return None if self.is_read_only and path not in _READ_BY_PAGES else self._at(f"api/{path}")
 
     def runs(self, **filters: str) -> str:
         return self._at("", **filters)
@@ -40,7 +38,7 @@ class ServedSite(Site):
         return self._at(f"runs/{run_id}")
 
     def report(self, run_id: str, form: Literal["markdown", "html", "json"]) -> str:
-        return self.api(f"runs/{run_id}" if form == "json" else f"runs/{run_id}/report?format={form}")
+        return self._at(f"api/runs/{run_id}" if form == "json" else f"api/runs/{run_id}/report?format={form}")
 
     def evidence(self, run_id: str, evidence: Evidence) -> str | None:
         return None if evidence.line is None else self.file(run_id, evidence.file, evidence.line)
@@ -73,13 +71,12 @@ class ServedSite(Site):
 
 def site_of(request: Request) -> ServedSite:
     depth = request.scope["raw_path"].count(b"/") - 1  # as the browser counts: an escaped slash is none
-    return ServedSite("../" * depth or "./", getattr(request.state, "is_signed_in", False))
+    is_signed_in, is_read_only = (getattr(request.state, name, False) for name in ("is_signed_in", "is_read_only"))
+    return ServedSite("../" * depth or "./", is_signed_in, is_read_only)
 
 
 Served = Annotated[ServedSite, Depends(site_of)]
 
 
 def page(document: str, status: int = 200, its_policy: str = policy.LINKED) -> HTMLResponse:
-    return HTMLResponse(
-        document, status, {"Content-Security-Policy": f"{its_policy}; frame-ancestors 'none'", **_HEADERS}
-    )
+    return HTMLResponse(document, status, {"Content-Security-Policy": f"{its_policy}; frame-ancestors 'none'"})

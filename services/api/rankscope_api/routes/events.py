@@ -46,8 +46,7 @@ async def follow_events(
     # Found before the headers go out, so that a client misses nothing that it does after seeing them.
     newest = await service.log.backend.last_sequence()
     after = newest if last_event_id is None else min(last_event_id, newest)
-    headers = {"Cache-Control": "no-cache", "X-Accel-Buffering": "no"}
-    return EventStream(_stream(service, after, types), headers=headers)
+    return EventStream(_stream(service, after, types), headers={"X-Accel-Buffering": "no"})
 
 
 async def _stream(service: ApiService, after: int, types: list[str] | None = None) -> AsyncIterator[str]:
