@@ -1,6 +1,7 @@
 """The connection to NATS."""
 
 import logging
+import ssl
 from collections.abc import Iterator
 from contextlib import contextmanager
 
@@ -8,24 +9,51 @@ import nats.errors
 from nats.aio.client import Client
 
 from rankscope_eventlog.errors import CannotOpen, Unavailable
+from rankscope_eventlog.nats_access import NatsAccess
 from rankscope_eventlog.nats_options import NatsOptions
 
 logger = logging.getLogger(__name__)
 
 
 async def connect(client: Client, url: str, options: NatsOptions) -> None:
-    """Waits as long as it takes. `url` may list several servers, with commas."""
+    """Waits as long as it takes, also for a server that refuses us: its settings may be the ones that are behind."""
 
     async def report(error: Exception) -> None:
-        logger.warning("waiting: NATS: %s", str(error) or type(error).__name__)
+        logger.warning("waiting: NATS: %s", _explained(error))
 
-    servers = [server if "://" in server else f"nats://{server}" for server in url.split(",")]
+    access = NatsAccess.of(url, options)
     try:
         await client.connect(
-            servers, name="rankscope", max_reconnect_attempts=-1, reconnect_time_wait=1, error_cb=report
+            access.servers,
+            user=access.user,
+            password=access.password,
+            token=access.token,
+            tls=access.tls,
+            name="rankscope",
+            max_reconnect_attempts=-1,
+            reconnect_time_wait=1,
+            # A server that is frozen, or whose host is gone, closes no connection.
+            ping_interval=3,
+            max_outstanding_pings=3,
+            flush_timeout=10,
+            error_cb=report,
         )
     except (nats.errors.Error, ValueError) as error:
         raise CannotOpen(f"the NATS URL cannot be used: {error}") from error
+
+
+def _explained(error: Exception) -> str:
+    said = str(error) or type(error).__name__
+    match error:
+        case nats.errors.SecureConnWantedError():
+            return "TLS is asked for and the server offers none, so it was sent nothing"
+        case ssl.SSLCertVerificationError():
+            return f"its certificate is not trusted; check --nats-ca and the URL's host: {error.verify_message}"
+        case ssl.SSLError() if "CERTIFICATE" in said or "UNKNOWN_CA" in said:
+            return f"it wants a client certificate that it trusts; check --nats-cert and --nats-key: {said}"
+        case _ if "authorization violation" in said.lower():
+            return "it refuses the user and password, or the token, in the URL (Authorization Violation)"
+    return said
 
 
 @contextmanager
