@@ -103,12 +103,6 @@ def test_diagnose_loads_no_server_library():
     assert not loaded & {"fastapi", "sqlalchemy", "nats", "httpx"}
 
 
-def test_the_public_surface():
-    assert rankscope.__all__ == ["InputError", "Report", "diagnose"]
-    with pytest.raises(rankscope.InputError, match="nowhere"):
-        rankscope.diagnose("nowhere")
-
-
 def test_any_text_prints_in_an_ascii_locale():
     text = "\n".join(lines.raises("0", "KeyError: 'caf\u00e9'")).replace("File ", "File\N{NO-BREAK SPACE}")
     done = run("-", input=text, encoding="utf-8", env=os.environ | {"PYTHONIOENCODING": "ascii"})

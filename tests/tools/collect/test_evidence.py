@@ -1,5 +1,6 @@
 """What is gathered, and what `diagnose` makes of it."""
 
+import gzip
 import json
 import shutil
 import subprocess
@@ -267,3 +268,11 @@ def test_a_stack_gives_its_rank_a_host(tmp_path):
             f'Thread 4411 (idle): "MainThread"\n    {frame}\n    <module> (train.py:9)\n'
         )
     assert [(its.rank, its.host) for its in rankscope.diagnose(tmp_path).verdict.culprits] == [(1, "birch")]
+
+
+def test_anonymize_keeps_the_hosts_name_out_of_the_archive(node):
+    node.variables["RANKSCOPE_ALIAS_KEY"] = "a key that is long enough for this test"
+    assert node.run("--anonymize").returncode == 0
+    content = gzip.decompress(node.out.read_bytes())
+    assert b"Linux version 6.8.0" in content
+    assert b"maple" not in content
