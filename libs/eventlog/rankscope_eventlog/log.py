@@ -10,9 +10,11 @@ from typing import IO
 from pydantic import ValidationError
 from pydantic_core import to_json
 
+from rankscope_eventlog import measures
 from rankscope_eventlog.backend import Backend, Stored
 from rankscope_eventlog.errors import Unprocessable
 from rankscope_eventlog.parts import Data, join, split
+from rankscope_eventlog.sweeping import is_of_a_run
 from rankscope_eventlog.threads import off_loop
 from rankscope_schemas.events import EVENT_TYPES, Blob, Event, EventData, Record, RunDeleted, Service, derived_id
 
@@ -46,20 +48,26 @@ class EventLog:
 
     async def unwrap(self, event: Event, model: type[Data]) -> Data:
         """The event's data, with the parts from its blobs back in place."""
-        large = {}
+        large, references = {}, event.data.get("blobs", {})
+        if not isinstance(references, dict):
+            raise Unprocessable(f"{event.type} is not valid: blobs: it is no object")
         try:
-            for part, reference in event.data.get("blobs", {}).items():
+            for part, reference in references.items():
                 async with self.open_blob(Blob.model_validate(reference)) as file:
                     large[part] = await off_loop(file.read)
-            return await off_loop(join, model, event.data, large)
+            data = await off_loop(join, model, event.data, large)
         except ValidationError as error:
             first = error.errors()[0]
             where = ".".join(map(str, first["loc"]))
             raise Unprocessable(f"{event.type} is not valid: {where}: {first['msg']}") from error
+        if data.subject != event.subject:
+            raise Unprocessable(f"{event.type} is not valid: its data is about another subject")
+        return data
 
     async def publish(self, event: Event) -> Record:
         """Returns once the log has the event. For an id that the log has just seen, returns the earlier event."""
         stored = await self.backend.append(event.id, event.type, event.subject, event.model_dump_json().encode())
+        measures.published(event)
         return (stored and parse(stored)) or Record(sequence=0, event=event)
 
     async def emit(self, service: Service, event_id: str, data: EventData) -> Record:
@@ -102,17 +110,27 @@ class EventLog:
     def open_blob(self, blob: Blob) -> AbstractAsyncContextManager[IO[bytes]]:
         return self.backend.open_blob(blob.key)
 
+    async def names(self, blob_key: str) -> bool:
+        """Whether an event names the blob. Its text is searched, so one that this version cannot parse counts too."""
+        run_id = blob_key.partition("/")[0]
+        for event_type in EVENT_TYPES:
+            after = 0
+            while stored := await self.backend.next_of(event_type, run_id, after):
+                if blob_key.encode() in stored.body:
+                    return True
+                after = stored.sequence
+        return False
+
     async def purge(self, run_id: str) -> None:
-        """Erases a run's blobs and all its events but the tombstone. Blobs go first, as only events lead to them."""
+        """Erases a run's blobs and all its events but the tombstone."""
         for event_type in (name for name in EVENT_TYPES if name != RunDeleted.TYPE):
             # Oldest first: once a subject's last message is erased, NATS 2.9 finds no last one among the rest.
             after = 0
             while stored := await self.backend.next_of(event_type, run_id, after):
-                after, record = stored.sequence, parse(stored)
-                for blob in record.event.blobs() if record else []:
-                    if blob.key.startswith(f"{run_id}/"):
-                        await self.backend.erase_blob(blob.key)
+                after = stored.sequence
                 await self.backend.erase(stored.sequence)
+        if is_of_a_run(run_id):  # anyone with access to NATS can publish a tombstone
+            await self.backend.erase_run(run_id)
 
 
 def describe_blob(run_id: str, content: IO[bytes]) -> Blob:
