@@ -1,16 +1,15 @@
 """Which upload holds each file that a report names, and how to read it there."""
 
-import tempfile
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
 from io import BufferedReader
-from pathlib import Path
 from typing import IO
 
 from rankscope_api.service import ApiService, no_such_run
 from rankscope_bundle.excerpts import quotes_by_file
 from rankscope_bundle.names import DistinctNames
+from rankscope_bundle.scratch import scratch_folder
 from rankscope_bundle.sources import Source, find_sources
 from rankscope_eventlog.pack import PackedFile, packed_files
 from rankscope_eventlog.threads import off_loop
@@ -80,6 +79,6 @@ def packed_sources(pack: IO[bytes]) -> list[Source]:
 
 @contextmanager
 def simulated_sources(simulation: Simulation) -> Iterator[list[Source]]:
-    with tempfile.TemporaryDirectory(prefix="rankscope-") as folder:
-        write_evidence(simulation, Path(folder))
-        yield find_sources([folder])
+    with scratch_folder() as folder:
+        write_evidence(simulation, folder)
+        yield find_sources([str(folder)])
