@@ -2,15 +2,19 @@
 
 from collections.abc import Collection
 from datetime import datetime
+from typing import Any
 
 from pydantic import Field
-from sqlalchemy import insert, select, update
+from sqlalchemy import Select, insert, select, update
 from sqlalchemy.ext.asyncio import AsyncConnection
 
 from rankscope_schemas.events import NodeHeld, NodeReleased
 from rankscope_schemas.nodes import Fault, Scheduler
-from rankscope_schemas.report import Model
+from rankscope_schemas.report import Model, Verdict
+from rankscope_store.tables.api import runs
 from rankscope_store.tables.guardian import guardian_cases, holds
+
+_MOST_LINES = 3
 
 
 class Hold(Model):
@@ -45,8 +49,8 @@ async def has_decision(connection: AsyncConnection, decision: NodeHeld | NodeRel
 
 async def present_holds(connection: AsyncConnection, nodes: Collection[str] | None = None) -> dict[str, Hold]:
     query = select(holds).where(holds.c.released_at.is_(None))
-    rows = await connection.execute(query if nodes is None else query.where(holds.c.node.in_(nodes)))
-    return {row["node"]: Hold.model_validate(dict(row)) for row in rows.mappings()}
+    found = await _read(connection, query if nodes is None else query.where(holds.c.node.in_(nodes)))
+    return {hold.node: hold for hold in found}
 
 
 async def accounts(connection: AsyncConnection) -> dict[str, str]:
@@ -58,4 +62,21 @@ async def accounts(connection: AsyncConnection) -> dict[str, str]:
 async def holds_of(connection: AsyncConnection, node: str, limit: int) -> list[Hold]:
     """Newest first."""
     query = select(holds).where(holds.c.node == node).order_by(holds.c.held_at.desc()).limit(limit)
-    return [Hold.model_validate(dict(row)) for row in (await connection.execute(query)).mappings()]
+    return await _read(connection, query)
+
+
+async def _read(connection: AsyncConnection, query: Select[Any]) -> list[Hold]:
+    """A hold does not store the lines that a verdict quotes, or they would outlast the run. They come from the run."""
+    found = [Hold.model_validate(dict(row)) for row in (await connection.execute(query)).mappings()]
+    if not (run_ids := {fault.run_id for hold in found for fault in hold.reasons if fault.run_id}):
+        return found
+    rows = await connection.execute(select(runs.c.id, runs.c.verdict).where(runs.c.id.in_(run_ids)))
+    verdicts = {run_id: Verdict.model_validate(verdict) for run_id, verdict in rows if verdict}
+
+    def quoting(fault: Fault) -> Fault:
+        verdict = verdicts.get(fault.run_id)
+        if not verdict or verdict.cause != fault.cause:  # a later revision may be about something else
+            return fault
+        return fault.model_copy(update={"evidence": verdict.evidence[:_MOST_LINES]})
+
+    return [hold.model_copy(update={"reasons": list(map(quoting, hold.reasons))}) for hold in found]

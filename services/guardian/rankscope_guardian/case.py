@@ -19,6 +19,11 @@ def identity(fault: Fault) -> tuple[object, ...]:
     return fault.kind, fault.gpu, fault.xid, fault.cause, fault.needs, fault.run_id
 
 
+def lasting(fault: Fault) -> Fault:
+    """As a hold records it. A hold outlasts the deletion of a run, so it keeps none of the run's lines."""
+    return fault.model_copy(update={"evidence": []}) if fault.run_id else fault
+
+
 class Reason(BaseModel):
     fault: Fault
     seen_at: datetime  # when its source last told of it

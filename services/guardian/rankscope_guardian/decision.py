@@ -10,7 +10,7 @@ from datetime import datetime
 from typing import Any, Literal
 
 from rankscope_guardian.breaker import Tally, refusal
-from rankscope_guardian.case import Case, Holding, Reason, Told, identity
+from rankscope_guardian.case import Case, Holding, Reason, Told, identity, lasting
 from rankscope_guardian.fleet import Machine, Notice, Order
 from rankscope_guardian.policy import Policy, Scheduler
 from rankscope_guardian.reasons import note_machine
@@ -103,7 +103,7 @@ class _Deciding:
         ]
         for reason in case.reasons:
             if case.hold and not reason.is_overruled and identity(reason.fault) not in map(identity, case.hold.faults):
-                case.hold.faults.append(reason.fault)
+                case.hold.faults.append(lasting(reason.fault))
                 self._notice("HoldExtended", f"There is a further reason. {with_evidence([reason.fault])}")
             reason.is_new = False
             is_known = not machine.straggler if reason.fault.kind == "straggler" else case.is_known(reason, self.now)
@@ -189,7 +189,7 @@ class _Deciding:
         elif why := refusal(case.node, self.setting.tally, self.policy):
             self._tell("breaker", "BreakerOpen", f"Not {self.taken}, as {self._who} {why}.", faults)
         else:
-            self._take(faults)
+            self._take(list(map(lasting, faults)))
 
     @property
     def _who(self) -> str:
@@ -214,7 +214,8 @@ class _Deciding:
         held = NodeHeld(**self._about(hold), summary=summary_of(hold.faults))
         self.decision.events.append(held)
         done = f"Dry run: would have {self.taken} the node." if hold.dry_run else f"{self.taken.title()} the node."
-        self._notice("WouldHold" if hold.dry_run else "NodeHeld", f"{done} {with_evidence(hold.faults)}")
+        quoting = [its.fault if (its := case.reason_for(fault)) else fault for fault in hold.faults]
+        self._notice("WouldHold" if hold.dry_run else "NodeHeld", f"{done} {with_evidence(quoting)}")
 
     def _release(self, hold: Holding) -> None:
         case = self.case

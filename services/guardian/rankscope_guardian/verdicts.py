@@ -5,6 +5,7 @@ from datetime import datetime, timedelta
 
 from rankscope_catalog.aliases import may_be_one_node
 from rankscope_catalog.blamed import HOST_FAULTS, bad_hosts, gravest_xid
+from rankscope_catalog.causes import CAUSES
 from rankscope_catalog.involvement import blamed_by
 from rankscope_catalog.names import machine_of
 from rankscope_catalog.xids import XidAction, describe_xid
@@ -36,18 +37,25 @@ def blamed_hardware(diagnosis: Assessment, run_id: str, diagnosed_at: datetime) 
     faults = {}
     for host in bad_hosts(diagnosis):
         gpus = {culprit.gpu for culprit in verdict.culprits if machine_of(diagnosis, culprit) == host}
+        gpu = gpus.pop() if len(gpus) == 1 else None
         faults[host] = Fault(
             kind="verdict",
-            summary=verdict.summary,
+            summary=_in_own_words(verdict.cause, gpu, xid),
             since=min(since, diagnosed_at),
             needs="time" if verdict.cause is Cause.GPU_THROTTLED else "repair" if needs_hands else "reset",
             cause=verdict.cause,
-            gpu=gpus.pop() if len(gpus) == 1 else None,
+            gpu=gpu,
             xid=xid,
             run_id=run_id,
             evidence=verdict.evidence[:_MOST_LINES],
         )
     return faults
+
+
+def _in_own_words(cause: Cause, gpu: int | None, xid: int | None) -> str:
+    """Not the verdict's summary, which may quote the run's files: a hold outlasts their deletion."""
+    details = ", ".join(f"{name} {number}" for name, number in (("GPU", gpu), ("Xid", xid)) if number is not None)
+    return f"{CAUSES[cause].title} ({details})." if details else f"{CAUSES[cause].title}."
 
 
 def upheld(faults: Mapping[str, Fault], correction: Correction) -> dict[str, Fault]:
