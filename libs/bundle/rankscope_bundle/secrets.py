@@ -9,9 +9,12 @@ from collections.abc import Callable
 from functools import cache, partial
 
 from rankscope_bundle.compiled import Clues
+from rankscope_bundle.key_files import KEY_CLUE, mask_key_bodies
 from rankscope_bundle.named_secrets import MASK, NAME_CLUE, mask_named
 
 _Masker = Callable[[str], str]
+_GAP = r"""(?: {1,8}|['"], ?['"])"""  # between two words of a command, in a shell or in a list
+_WORD = r"""(?P<secret>[^\s"'\\$][^\s"'\\]*)"""
 
 
 def _hiding(pattern: str) -> _Masker:
@@ -50,13 +53,27 @@ _MASKERS: dict[str, _Masker] = {
     "a[ks]ia": _shape(r"A[KS]IA[A-Z0-9]{16}\b"),
     # Not any sk- and dashes: that may be a host or a pod.
     "sk-": _shape(r"sk-(?:(?:proj|ant|svcacct|admin|or)-[\w-]{20,}|[A-Za-z0-9]{20,})"),
-    "xox": _shape(r"xox[a-z]-[\w-]{10,}"),
+    "xox|xapp-": _shape(r"xox[a-z]-[\w-]{10,}|xapp-\d-[\w-]{20,}"),
+    r"hooks\.slack": _hiding(r"(?:hooks\.slack\.com|url: )\\?/services\\?/(?P<secret>\w+(?:\\?/\w+)+)"),
+    # GitLab, Docker Hub, and Google's API keys and access tokens.
+    r"glpat-|dckr_pat_|aiza|ya29\.": _shape(r"(?:glpat-|dckr_pat_|ya29\.)[\w-]{20,}(?:\.[\w-]+)*|AIza[\w-]{35}"),
     "nvapi-": _shape(r"nvapi-[\w-]{20,}"),
     # A JSON web token.
     "eyj": _shape(r"(?<![_-])eyJ[\w-]{8,}\.[\w-]{2,}\.[\w-]*"),
     "wandb_v1_": _shape(r"wandb_v1_\w{20,}"),
     # An older W&B key looks like a git commit, so it needs its context: wandb login 0123...
     "wandb.(?:login|key)": _hiding(r"(?i)wandb[ ._-](?:login|key)\b.{1,30}?\b(?P<secret>[0-9a-f]{40})\b"),
+    # curl -u trainer:hunter2, which a failed subprocess repeats as a list
+    "curl": _hiding(rf"\bcurl\b[^\n]{{0,300}}?[ '\"](?:-u|--user)(?:{_GAP}|=)?['\"]?[\w.@-]*:{_WORD}"),
+    # docker login -u trainer -p hunter2, sshpass -p hunter2
+    "sshpass|login.{0,200}-p": _hiding(
+        rf"\b(?:sshpass|(?:docker|podman|registry){_GAP}login\b[^\n;|&]{{0,200}}?){_GAP}-p{_GAP}['\"]?{_WORD}"
+    ),
+    # Docker's "auth": "dXNlcjpwYXNz", and a kubeconfig's client-key-data: LS0tLS1C
+    r'"auth\\?"|client-key-data': _hiding(r'(?:"auth\\?"|client-key-data\\?"?): ?\\?"?(?P<secret>[A-Za-z0-9+/]{8,}=*)'),
+    # OPENAI_KEY, GITHUB_PAT. With a short value or in small letters, such a name is an everyday one.
+    "_(?:key|pat)=[a-z0-9]": _hiding(r"[A-Z]_(?:KEY|PAT)=(?P<secret>(?=[\w+/=-]{0,40}\d)[A-Za-z0-9][\w+/=-]{19,})"),
+    KEY_CLUE: mask_key_bodies,
     NAME_CLUE: mask_named,
 }
 _IN_ORDER = tuple(_MASKERS.values())

@@ -3,7 +3,7 @@
 import re
 from collections.abc import Iterator, Mapping, Sequence
 
-from rankscope_bundle.key_files import IN_FILES, KEY_CLUE, mask_ending, mask_key_bodies
+from rankscope_bundle.key_files import IN_FILES, KEY_CLUE, KEY_END, KEY_LINE, LAST_KEY_LINE, MOST_KEY_LINES, mask_ending
 from rankscope_bundle.named_secrets import MASK
 from rankscope_bundle.secrets import mask
 from rankscope_schemas.excerpt import ExcerptLine, LinePart
@@ -13,15 +13,14 @@ _AROUND_QUOTE = 400
 _MOST_QUOTES = 16  # in one line
 # A line is masked before it is cut, with this much to spare: more than the longest key and its name.
 _SPARE_BYTES = 20_000
-_KEY_LINES = 400  # a key of 16,384 bits takes 200, and other ranks may write between them
 _KEY_CLUE = KEY_CLUE.encode()
-# [rank0]: MIIEowIBAAKCAQEAx4fm7dngEmOULNmAs1IGZ9Apfzh+BkaQ1dzkmbUgpcoghucE
-_KEY_LINE = re.compile(r"[A-Za-z0-9+/=]{40,}")
-_LAST_KEY_LINE = re.compile(r"(?<![^\s\"'])[A-Za-z0-9+/=]{4,}(?=(?:\\n)?[\s\"',]*$|\\n\")")
-_KEY_END = re.compile(r"-----END [A-Z ]{0,20}PRIVATE KEY")
 #   - name: HF_TOKEN
 #     value: abc123
 _VALUE_OF_LINE_ABOVE = re.compile(r"""\s*["']?value["']? ?:""", re.IGNORECASE)
+#   - --password        "--password",        password: |
+#   - abc123            "abc123",              abc123
+_AWAITS_VALUE = re.compile(r"""(?:(?<![\w-])(--[\w-]{1,64})["']?,?|([\w.-]{1,64}): [|>][+-]?)\s*$""")
+_LONE_VALUE = re.compile(r"""\s*(?:- )?["']?([^\s"'-][^"']*)""")
 
 _Span = tuple[int, int]
 
@@ -31,7 +30,7 @@ class Window:
 
     def __init__(self, first: int, last: int, quotes: Mapping[int, Sequence[str]]) -> None:
         self._shown = range(max(first, 1), last + 1)
-        self.needs = range(max(first - _KEY_LINES, 1), last + _KEY_LINES + 1)
+        self.needs = range(max(first - MOST_KEY_LINES, 1), last + MOST_KEY_LINES + 1)
         self._quotes = quotes
         self._key_marks: list[int] = []
         self._pieces: dict[int, list[str | None]] = {}  # None where something is left out
@@ -77,12 +76,16 @@ class Window:
             is_after_cut = piece is None
 
     def _masked_for_its_neighbours(self, number: int, text: str) -> str:
-        if any(abs(mark - number) <= _KEY_LINES for mark in self._key_marks):
-            text = _KEY_LINE.sub(MASK, text)
-            if _KEY_END.search(self._start_of(number + 1)):
-                text = _LAST_KEY_LINE.sub(MASK, text)
+        if any(abs(mark - number) <= MOST_KEY_LINES for mark in self._key_marks):
+            text = KEY_LINE.sub(MASK, text)
+            if KEY_END.search(self._start_of(number + 1)):
+                text = LAST_KEY_LINE.sub(MASK, text)
         if _VALUE_OF_LINE_ABOVE.match(text):
             text = mask(f"{self._start_of(number - 1)}\n{text}").rpartition("\n")[2]
+        elif (name := _AWAITS_VALUE.search(self._start_of(number - 1))) and (value := _LONE_VALUE.match(text)):
+            together = f"{name[1] or name[2]}={value[1]}"
+            if mask(together).partition("=")[2].startswith(MASK):
+                text = text[: value.start(1)] + MASK + text[value.end(1) :]
         return text
 
     def _start_of(self, number: int) -> str:
@@ -96,7 +99,7 @@ def _masked(line: bytes) -> str:
     text = mask(line.decode("utf-8", "replace"))
     for pattern in IN_FILES.values():
         text = mask_ending(pattern, text)
-    return mask_key_bodies(text) if KEY_CLUE in text else text
+    return text
 
 
 def _cut(text: str, quotes: Sequence[str], from_start: bool) -> Iterator[str | None]:
