@@ -43,8 +43,9 @@ class _Notifier:
         try:
             if not (message := await self._message(record)):
                 return
-            if datetime.now(UTC) - event.time > _OLDEST:
-                logger.warning("%s is not posted to the webhook: it is too old", message.about)
+            if datetime.now(UTC) - event.news_time > _OLDEST:
+                level = logging.WARNING if event.news_time == event.time else logging.INFO  # re-diagnoses are many
+                logger.log(level, "%s is not posted to the webhook: it is too old", message.about)
             else:
                 await self._deliver(message)
         except OSError:
