@@ -17,6 +17,7 @@ from rankscope_eventlog.errors import Unavailable
 from rankscope_eventlog.jetstream_blobs import BLOB_STREAM, BlobBucket
 from rankscope_eventlog.jetstream_leader import LeaderWatch
 from rankscope_eventlog.jetstream_queue import DurableQueue
+from rankscope_eventlog.jetstream_spare import JetStreamSpare
 from rankscope_eventlog.jetstream_streams import create_replicated, lacks_room, raise_replicas, room_in
 from rankscope_eventlog.nats_client import connect, reaching
 from rankscope_eventlog.nats_options import NatsOptions
@@ -159,6 +160,9 @@ class JetStreamBackend:
     async def room_bytes(self) -> int | None:
         with self._in_use():
             return room_in(await self._stream.account_info(), self._replicas)
+
+    def spare(self) -> JetStreamSpare:
+        return JetStreamSpare(self._stream, self._in_use, lambda: self._replicas)
 
     async def put_blob(self, key: str, content: IO[bytes]) -> None:
         with self._in_use():
