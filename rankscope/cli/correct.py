@@ -7,6 +7,7 @@ from typing import Annotated
 
 import typer
 
+from rankscope.cli.options import parse_cause
 from rankscope.cli.output import PlainFormat, fail
 from rankscope.cli.remote import DEFAULT_URL, Url, server
 from rankscope_report.words import printable
@@ -40,7 +41,7 @@ def correct(
         by = by or getpass.getuser()
     culprits = [{"host": name, "gpu": gpu, "nic": nic} for name in host or ()]
     with server(url) as api:
-        corrected = api.correct(run, {"reason": reason, "cause": cause, "culprits": culprits, "by": by})
+        corrected = api.correct(run, {"reason": reason, "cause": parse_cause(cause), "culprits": culprits, "by": by})
     if form is PlainFormat.JSON:
         print(json.dumps(corrected, indent=2))
     else:

@@ -40,3 +40,12 @@ def parse_targets(given: list[str] | None) -> dict[str, float]:
         return checked_targets(parse_pairs("--target", given))
     except ValueError as error:
         fail(str(error))
+
+
+def parse_cause(given: str | None) -> str | None:
+    from rankscope_catalog.cause_names import cause_named
+
+    try:
+        return None if given is None else cause_named(given).value
+    except LookupError as error:
+        fail(str(error))

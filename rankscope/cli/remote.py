@@ -8,7 +8,6 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 from rankscope.cli.output import fail
-from rankscope.cli.output import note as note
 from rankscope.server.settings import DEFAULT_PORT, Settings
 from rankscope_bundle.errors import InputError
 

@@ -4,18 +4,15 @@ import json
 import re
 import uuid
 from functools import partial
-from typing import TYPE_CHECKING, Annotated, Any, NoReturn
+from typing import Annotated
 
 import typer
 
+from rankscope.cli.finished_runs import exit_with_report, wait_for_run
 from rankscope.cli.options import Paths, Targets, parse_pairs, parse_targets
-from rankscope.cli.output import ReportFormat, exit_code, fail, note, print_report
+from rankscope.cli.output import ReportFormat, fail, note
 from rankscope.cli.remote import DEFAULT_URL, Url, server
 from rankscope_report.words import printable
-from rankscope_schemas.report import Report
-
-if TYPE_CHECKING:
-    from rankscope.client.api import Api
 
 
 def submit(
@@ -69,7 +66,7 @@ def submit(
         if follow:
             from rankscope.cli.following import follow_to_the_end
 
-            _report(api, follow_to_the_end(api, paths, run, fields, idle), form)
+            exit_with_report(api, follow_to_the_end(api, paths, run, fields, idle), form)
         files = file_parts(find_sources(paths), note)
         send = api.submit if run is None else partial(api.add_evidence, run)
         accepted = until_taken(partial(send, files, fields, key or uuid.uuid4().hex), note)  # a key makes a retry safe
@@ -77,17 +74,4 @@ def submit(
             print(json.dumps(accepted, indent=2) if form is ReportFormat.JSON else printable(accepted["id"]))
             return
         note(f"waiting for run {accepted['id']}")
-        _report(api, until_taken(partial(api.finished_run, accepted["id"]), note), form)
-
-
-def _report(api: "Api", run: dict[str, Any], form: ReportFormat) -> NoReturn:
-    if form is ReportFormat.JSON:
-        print(json.dumps(run, indent=2))
-    if run["status"] == "failed":
-        fail(f"run {run['id']} failed: {run['error']}")
-    report = Report.model_validate(run)
-    if form is ReportFormat.HTML:
-        print(api.html_report(run["id"]), end="")
-    elif form is not ReportFormat.JSON:
-        print_report(report, form)
-    raise typer.Exit(exit_code(report.verdict.cause))
+        exit_with_report(api, wait_for_run(api, accepted["id"]), form)

@@ -21,6 +21,7 @@ from rankscope_schemas.excerpt import Excerpt
 from rankscope_schemas.report import Report
 from rankscope_schemas.runs import Run
 from rankscope_schemas.simulation import Simulation
+from rankscope_simulator.errors import unknown
 from rankscope_simulator.scenarios import SCENARIOS
 from rankscope_simulator.simulate import write_evidence
 
@@ -51,8 +52,8 @@ class Exhibits:
 
 def work_out(scenarios: Sequence[str], paths: Sequence[str], progress: Progress | None = None) -> Exhibits:
     """With no `scenarios`, all of them. The healthy one is always there, for the others are held against it."""
-    if unknown := [name for name in scenarios if name not in SCENARIOS]:
-        raise InputError(f"there is no scenario {unknown[0]!r}: choose from {', '.join(SCENARIOS)}")
+    if strange := [name for name in scenarios if name not in SCENARIOS]:
+        raise InputError(str(unknown("scenario", strange[0], SCENARIOS)))
     jobs = [_job(number, path, progress) for number, path in enumerate(paths, 1)]
     chosen = [name for name in SCENARIOS if name == HEALTHY or name in scenarios or not scenarios]
     with closing(Pool(Workers(from_bytes=0))) as pool:

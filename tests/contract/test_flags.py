@@ -94,3 +94,27 @@ def test_scaling_takes_an_assumption_for_runs_with_no_throughput(history, tmp_pa
     for assumed, efficiency in (("weak", 1), ("strong", 0.5)):
         points = result("scaling", tmp_path / "8.json", tmp_path / "16.json", "--assume", assumed)["points"]
         assert points[1]["efficiency"] == efficiency
+
+
+def test_runs_prints_the_report_of_one_run(server_url, history):
+    def runs(*arguments):
+        return run("runs", *arguments, RANKSCOPE_URL=server_url)
+
+    text, whole = runs(history.lost["id"]), runs(history.lost["id"], "--format", "json")
+    assert (text.exit_code, text.stdout.splitlines()[0]) == (1, "gpu_lost: A GPU stopped answering")
+    assert (whole.exit_code, json.loads(whole.stdout)["verdict"]) == (1, history.lost["verdict"])
+    assert runs(history.fast["id"], "--format", "markdown").exit_code == 0
+    for arguments, told in {
+        ("abc",): "there is no run abc",
+        ("",): "cannot be empty",
+        (history.lost["id"], "--host", "a"): "leave out the id",
+        ("--format", "html"): "give its id",
+    }.items():
+        done = runs(*arguments)
+        assert (done.exit_code, told in done.stderr) == (2, True), done.stderr
+
+
+@pytest.mark.parametrize("command", [["runs"], ["correct", "abc", "--reason", "why"]])
+def test_a_mistyped_cause_gets_a_suggestion(command, server_url):
+    done = run(*command, "--cause", "gpu_lots", RANKSCOPE_URL=server_url)
+    assert (done.exit_code, "'gpu_lots' is not a cause. Did you mean gpu_lost" in done.stderr) == (2, True)
