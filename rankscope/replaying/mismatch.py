@@ -11,7 +11,7 @@ from rankscope_schemas.events import Record, RunDeleted, RunSubmitted
 from rankscope_store import ledger
 from rankscope_store.database import Database
 from rankscope_store.tables.advisor import advisor_ledger
-from rankscope_store.tables.api import api_ledger
+from rankscope_store.tables.api import api_ledger, pins
 from rankscope_store.tables.diagnose import diagnose_ledger
 
 HOW_TO_EMPTY = "empty the database (in a data folder, remove tables.db*)"
@@ -43,12 +43,14 @@ async def warn_of_mismatch(log: EventLog, database: Database) -> None:
 async def foreign_sequence(log: EventLog, database: Database, newest: int | None = None) -> int | None:
     """A place where the tables know of an event that the log never had. One that was erased is none."""
     ledgers = (api_ledger, diagnose_ledger, advisor_ledger)
-    noted = union_all(*(select(one.c.sequence, one.c.event_id) for one in ledgers))
+    pinned = select(pins.c.sequence, pins.c.group_key)  # a pin keeps its event's subject, and not its id
+    noted = union_all(*(select(one.c.sequence, one.c.event_id) for one in ledgers), pinned)
     async with database.reading() as connection:
         rows = (await connection.execute(noted.order_by(noted.selected_columns.sequence.desc()).limit(newest))).all()
     last = await log.backend.last_sequence()  # after the tables, which other replicas may be adding to
-    for sequence, event_id in dict.fromkeys(rows):
-        if sequence > last or ((record := await log.get(sequence)) and record.event.id != event_id):
+    for sequence, name in dict.fromkeys(rows):
+        record = await log.get(sequence)
+        if sequence > last or (record and name not in (record.event.id, record.event.subject)):
             return int(sequence)
     return None
 

@@ -1,4 +1,4 @@
-"""Hands every recorded event to each service's projection. Each is idempotent, so a replay may be cut short anywhere."""
+"""Hands every recorded event to the projections. Each is idempotent, so a replay may be cut short anywhere."""
 
 import logging
 from collections.abc import AsyncIterator, Callable, Sequence

@@ -1,4 +1,4 @@
-"""docs/schemas holds the events' JSON Schemas. To rewrite them: UPDATE_SCHEMAS=1 pytest tests/server/test_schemas.py"""
+"""docs/schemas describes the events and the API. To rewrite it: UPDATE_SCHEMAS=1 pytest tests/server/test_schemas.py"""
 
 import json
 import os
@@ -10,11 +10,11 @@ import pytest
 from rankscope_bundle.sources import find_sources
 from rankscope_eventlog import fact_json
 from rankscope_ingest.observe import observe
-from rankscope_schemas.events import EVENT_TYPES, OBSERVATION_TYPES, Event, FactsObserved
+from rankscope_schemas.events import FactsObserved
 from tests.labelled import CASES
+from tests.stored.surface import MODELS, openapi
 
 FOLDER = Path(__file__).parents[2] / "docs" / "schemas"
-MODELS = {"envelope": Event, **EVENT_TYPES, **OBSERVATION_TYPES}
 
 
 def schema_of(model):
@@ -24,12 +24,16 @@ def schema_of(model):
     return schema
 
 
-@pytest.mark.parametrize("name", MODELS)
+@pytest.mark.parametrize("name", [*MODELS, "openapi"])
 def test_the_published_schema_is_current(name):
-    path, schema = FOLDER / f"{name}.json", schema_of(MODELS[name])
+    path, schema = FOLDER / f"{name}.json", schema_of(MODELS[name]) if name in MODELS else openapi()
     if os.environ.get("UPDATE_SCHEMAS"):
         path.write_text(json.dumps(schema, indent=2) + "\n")
     assert json.loads(path.read_text()) == schema, __doc__
+
+
+def test_no_schema_is_published_for_what_does_not_exist():
+    assert {path.stem for path in FOLDER.glob("*.json")} == {*MODELS, "openapi"}
 
 
 def test_every_fact_of_the_corpus_crosses_the_log_unchanged(tmp_path):

@@ -1,9 +1,11 @@
 """Rebuilds the guardian's tables from recorded events. It decides nothing, and knows no scheduler."""
 
 from collections.abc import Iterable, Mapping
+from contextlib import suppress
 from datetime import datetime
 from functools import partial
 
+from pydantic import ValidationError
 from sqlalchemy import delete, select
 
 from rankscope_catalog.aliases import may_be_one_node
@@ -37,9 +39,9 @@ class GuardianReplay:
     async def _project(self, record: Record) -> None:
         event = record.event
         if event.type == DiagnosisCompleted.TYPE:
-            verdict = Verdict.model_validate(event.data.get("verdict"))
-            if may_blame_hardware(verdict):
-                self._blaming.append((event.news_time, event.subject, {one.host or "" for one in verdict.culprits}))
+            with suppress(ValidationError):  # the other projections say what is wrong with it
+                if may_blame_hardware(verdict := Verdict.model_validate(event.data.get("verdict"))):
+                    self._blaming.append((event.news_time, event.subject, {one.host or "" for one in verdict.culprits}))
             return
         decision: NodeHeld | NodeReleased
         if event.type == NodeHeld.TYPE:
@@ -68,7 +70,7 @@ class GuardianReplay:
             for run_id in sorted(runs):
                 try:
                     blamed, otherwise = await standing_of(self._log, run_id)
-                except Unprocessable:
+                except (Unprocessable, ValidationError):
                     continue  # the other projections have said so, and the hold stays as it is
                 await casebook.change(node, partial(_noted, run_id, blamed, otherwise))
 
