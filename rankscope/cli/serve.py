@@ -44,7 +44,9 @@ def serve(
     no_auth: Annotated[bool, typer.Option("--no-auth", help="Allow an address beyond loopback with no token.")] = False,
     allow_host: Annotated[
         list[str] | None,
-        typer.Option(metavar="NAME", help="With no token, answer only as localhost, an address or this. Repeat it."),
+        typer.Option(
+            metavar="NAME", help="With no token, answer only as localhost, an address or this. May be repeated."
+        ),
     ] = None,
     playbooks: PlaybookFolder = None,
     data: DataFolder = None,
@@ -69,18 +71,24 @@ def serve(
     log_format: Annotated[
         LogFormat | None,
         _operating(
-            envvar="RANKSCOPE_LOG_FORMAT", help="Of the server's own log.", show_default="text on a terminal, else json"
+            envvar="RANKSCOPE_LOG_FORMAT",
+            help="The form of the server's own log.",
+            show_default="text on a terminal, else json",
         ),
     ] = None,
-    dcgm: Annotated[list[str] | None, _collector(metavar="NODE=URL", help="Scrape a DCGM exporter. Repeat it.")] = None,
-    interval: Annotated[float, _collector(metavar="SECONDS", help="Between scrapes.")] = Collecting.interval_s,
+    dcgm: Annotated[
+        list[str] | None, _collector(metavar="NODE=URL", help="Scrape a DCGM exporter. May be repeated.")
+    ] = None,
+    interval: Annotated[float, _collector(metavar="SECONDS", help="The time between scrapes.")] = Collecting.interval_s,
     kubernetes: Annotated[
         bool, _collector("--kubernetes", help="Diagnose GPU jobs as they fail, and discover exporters.")
     ] = False,
     namespace: Annotated[str | None, _collector(help="Take failed jobs from this namespace only.")] = None,
     exporter_namespace: Annotated[
         list[str] | None,
-        _collector(metavar="NAMESPACE", help="Trust discovered exporters only there. Repeat it.", show_default="all"),
+        _collector(
+            metavar="NAMESPACE", help="Trust discovered exporters only there. May be repeated.", show_default="all"
+        ),
     ] = None,
     prometheus: Annotated[str | None, _collector(metavar="URL", help="Add its GPU and node series to runs.")] = None,
     notify: Annotated[
@@ -105,10 +113,15 @@ def serve(
     ] = None,
     window: Annotated[float, _guardian(metavar="SECONDS", min=0, help="The breaker's window.")] = Policy.window_s,
 ) -> None:
-    """Run the server: with no role, the services in this one process, with no set-up.
+    """Run a server, for history, the dashboard and live clusters.
 
-    With RANKSCOPE_TOKEN set, every request but the health checks must bring that token.
-    RANKSCOPE_READ_TOKEN is a second one, which can only read.
+    With no role, the services run in this one process, with no set-up. With RANKSCOPE_TOKEN set, every request but the
+    health checks must bring that token. RANKSCOPE_READ_TOKEN is a second one, which can only read.
+
+    Examples:
+      rankscope serve
+      rankscope serve --kubernetes --guard kubernetes
+      rankscope serve ingest --nats-url nats://nats:4222 --database-url postgresql://db/rankscope
     """
     if notify is None and role in (None, Role.INGEST):  # so that one environment can serve every role
         notify = _secret("RANKSCOPE_NOTIFY")

@@ -27,11 +27,12 @@ NatsUrl = Annotated[
     _option(
         envvar="RANKSCOPE_NATS_URL",
         metavar="URL",
-        help="nats://USER:PASSWORD@HOST:PORT, or tls://. Several with commas.",
+        help="As nats://USER:PASSWORD@HOST:PORT, or tls://. Several with commas.",
     ),
 ]
 DatabaseUrl = Annotated[
-    str | None, _option(envvar="RANKSCOPE_DATABASE_URL", metavar="URL", help="postgresql://USER:PASSWORD@HOST/DATABASE")
+    str | None,
+    _option(envvar="RANKSCOPE_DATABASE_URL", metavar="URL", help="As postgresql://USER:PASSWORD@HOST/DATABASE."),
 ]
 NatsCa = Annotated[Path | None, _pem("CA", "Trust this authority's certificates for NATS, and require TLS.")]
 NatsCert = Annotated[Path | None, _pem("CERT", "The certificate to show to NATS.")]
@@ -40,6 +41,7 @@ NatsReplicas = Annotated[
     int | None,
     _option(
         envvar="RANKSCOPE_NATS_REPLICAS",
+        metavar="N",
         min=1,
         max=5,
         help="Copies of each stream.",

@@ -9,7 +9,7 @@ from rankscope.server.settings import Collecting, Role, Settings
 from rankscope.server.stores import Stores
 from rankscope_advisor.playbook_files import Playbooks
 from rankscope_advisor.service import advisor_consumer
-from rankscope_api.retention import keep_tidy
+from rankscope_api.retention import keep_scratch_tidy, keep_tidy
 from rankscope_api.service import ApiService
 from rankscope_diagnose.service import diagnose_consumers
 from rankscope_eventlog.consumer import consume
@@ -32,6 +32,8 @@ def duties_of(settings: Settings, stores: Stores, api: ApiService, playbooks: Pl
     if Role.API in roles:
         duties.append(partial(consume, stores.observations, api.observations_consumer(stores.observations)))
         duties.append(partial(keep_tidy, api, settings.retention_days))
+    elif Role.INGEST in roles:
+        duties.append(keep_scratch_tidy)
     if Role.INGEST in roles:
         duties += _collectors(settings.collecting, stores)
     if Role.GUARDIAN in roles:
