@@ -44,6 +44,8 @@ def connect(url: str, token: str | None) -> Iterator["Api"]:
         http = httpx.Client(base_url=url if "://" in url else f"http://{url}", headers=headers, timeout=_TIMEOUT)
     except (httpx.InvalidURL, ValueError) as error:
         raise ServerError(f"{url} is not a server's address: {error}") from error
+    except OSError as error:
+        raise ServerError(f"the certificates that SSL_CERT_FILE names cannot be read: {error}") from error
     with http:
         yield Api(http)
 
@@ -221,6 +223,9 @@ class Api:
         try:
             yield
         except httpx.ConnectError as error:
+            if "CERTIFICATE_VERIFY_FAILED" in str(error):  # waiting does not mend it
+                hint = "for a private authority, set SSL_CERT_FILE to its certificate"
+                raise ServerError(f"the certificate of {self._address} is not trusted ({error}): {hint}") from error
             hint = "start one with `rankscope serve`, or name it with --url"
             raise Unavailable(f"cannot reach a server at {self._address} ({error}): {hint}") from error
         except httpx.HTTPError as error:

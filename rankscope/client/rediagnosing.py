@@ -1,18 +1,16 @@
 """Has runs diagnosed again, a few at a time, and compares their verdicts."""
 
-import time
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator
 from functools import partial
 
 from rankscope.client.api import Api, Json, NotFound
-from rankscope.client.errors import Busy
+from rankscope.client.patience import until_taken
 from rankscope_report.words import describe_culprits, printable
 from rankscope_schemas.events import fresh_id
 from rankscope_schemas.report import Culprit
 
 _MOST_PENDING = 20  # they count against the server's --max-pending, which must leave room for today's failures
-_LONGEST_PAUSE_S = 30
 _COMPARED = ("cause", "confidence", "culprits")  # a summary may only be worded anew
 
 
@@ -21,15 +19,11 @@ def diagnose_again(api: Api, runs: Iterable[Json], wait: bool, warn: Callable[[s
     asked: deque[Json] = deque()
 
     def unless_deleted(call: Callable[[str], Json], run: Json) -> Json | None:
-        while True:
-            try:
-                return call(run["id"])
-            except Busy as error:
-                warn(f"waiting: {error}")
-                time.sleep(min(error.retry_after_s, _LONGEST_PAUSE_S))
-            except NotFound:
-                warn(f"run {run['id']} has been deleted")
-                return None
+        try:
+            return until_taken(partial(call, run["id"]), warn)
+        except NotFound:
+            warn(f"run {run['id']} has been deleted")
+            return None
 
     def finish_oldest() -> Iterator[Json]:
         before = asked.popleft()

@@ -1,6 +1,7 @@
 """The contract of the event log and of the consumer loop."""
 
 import asyncio
+import errno
 import io
 import math
 from contextlib import asynccontextmanager
@@ -10,6 +11,7 @@ import pytest
 from rankscope_eventlog.consumer import Consumer, consume
 from rankscope_eventlog.errors import MissingBlob, Unavailable, Unprocessable
 from rankscope_eventlog.log import EventLog
+from rankscope_eventlog.suspects import DEATHS_ALONE, SUSPECT_FROM_DELIVERY
 from rankscope_schemas.events import EvidenceRead, EvidenceReceived, FactsObserved, RunDeleted, RunFailed, RunSubmitted
 from rankscope_schemas.facts.base import Place
 from rankscope_schemas.facts.job import Steps
@@ -146,7 +148,12 @@ async def test_a_log_that_is_not_open_is_unavailable(new_backend):
 
 @pytest.mark.parametrize(
     ("error", "calls_wanted", "reason"),
-    [(Unprocessable("never valid"), 1, "never valid"), (KeyError("s3cret"), 3, "internal error in ingest (KeyError)")],
+    [
+        (Unprocessable("never valid \udc80"), 1, "never valid"),
+        (KeyError("s3cret"), 3, "internal error in ingest (KeyError)"),
+        (OSError(errno.ENAMETOOLONG, "too long", "s3cret"), 3, "internal error in ingest (File name too long)"),
+        (OSError(errno.ENOSPC, "full", "s3cret"), 1, "ingest gave up after 0 s of this: No space left on device"),
+    ],
 )
 async def test_a_hopeless_event_is_set_aside_and_blocks_nobody(log, error, calls_wanted, reason):
     calls = []
@@ -159,7 +166,7 @@ async def test_a_hopeless_event_is_set_aside_and_blocks_nobody(log, error, calls
     await log.backend.append("junk", RunSubmitted.TYPE, "junk", b"not an event")
     await submit(log, "bad")
     await submit(log, "good")
-    async with consuming(log, handle):
+    async with consuming(log, handle, patience_s=0):
         failed = await soon(lambda: log.last_of(RunFailed, "bad"))
         await soon(lambda: asyncio.sleep(0, "good" in calls))
     failure = await log.unwrap(failed.event, RunFailed)
@@ -168,8 +175,9 @@ async def test_a_hopeless_event_is_set_aside_and_blocks_nobody(log, error, calls
     assert "s3cret" not in failure.reason
 
 
-async def test_an_outage_uses_up_no_attempts(log):
-    outages, handled = [Unavailable("down")] * 4, asyncio.Event()
+@pytest.mark.parametrize(("error", "patience_s"), [(Unavailable("down"), 0), (OSError(errno.ENOSPC, "full"), 600)])
+async def test_an_outage_uses_up_no_attempts(log, error, patience_s):
+    outages, handled = [error] * 3, asyncio.Event()
 
     async def handle(record):
         if outages:
@@ -177,19 +185,38 @@ async def test_an_outage_uses_up_no_attempts(log):
         handled.set()
 
     await submit(log, "a")
-    async with consuming(log, handle, heartbeat_s=0.1):
+    async with consuming(log, handle, heartbeat_s=0.1, patience_s=patience_s):
         await handled.wait()
     assert await log.last_of(RunFailed, "a") is None
 
 
-async def test_an_event_that_kills_its_workers_is_set_aside(log):
+async def test_an_event_is_not_blamed_for_deaths_that_it_only_waited_through(log):
+    handled = asyncio.Event()
+
+    async def handle(record):
+        handled.set()
+
     await submit(log, "a")
     queue = await log.backend.queue("ingest", SUBMITTED)
-    for _ in range(10):
+    for _ in range(12):
         await (await queue.take(PATIENCE_S)).give_back(0)
-    async with consuming(log, pytest.fail):
-        failed = await soon(lambda: log.last_of(RunFailed, "a"))
-    assert "ingest stopped" in failed.event.data["reason"]
+    async with consuming(log, handle):
+        await handled.wait()
+    assert await log.last_of(RunFailed, "a") is None
+
+
+async def test_a_stop_is_no_death(log):
+    await submit(log, "a")
+    for _ in range(SUSPECT_FROM_DELIVERY + DEATHS_ALONE):
+        stopping = asyncio.Event()
+
+        async def handle(record, stopping=stopping):
+            stopping.set()
+            await asyncio.sleep(PATIENCE_S)
+
+        async with asyncio.timeout(PATIENCE_S):
+            await consume(log, Consumer("ingest", SUBMITTED, handle), stopping, grace_s=0)
+    assert await log.last_of(RunFailed, "a") is None
 
 
 async def test_long_work_is_not_done_twice(log):

@@ -4,6 +4,7 @@ import asyncio
 import gzip
 import threading
 from contextlib import asynccontextmanager
+from functools import partial
 
 import pytest
 
@@ -79,7 +80,11 @@ async def serving(services, replicas=1):
 
 
 async def ends(services, *run_ids):
-    runs = [await services.api.run(run_id, PATIENCE_S) for run_id in run_ids]
+    async def ended(run_id):
+        run = await services.api.run(run_id)
+        return run.status != "pending" and run
+
+    runs = [await soon(partial(ended, run_id)) for run_id in run_ids]
     return [(run.status, run.cause, run.revision) for run in runs]
 
 

@@ -51,4 +51,4 @@ async def test_a_run_from_before_pictures_keeps_its_health_and_says_why_it_has_n
     run = await services.api.run(run_id)
     assert score and (run.status, run.health_score) == ("pending", score)
     page = run_page(await services.api.view(run), Site())
-    assert "Submit its files again" in page and 'id="unmeasured"' not in page
+    assert "rankscope rediagnose" in page and 'id="unmeasured"' not in page

@@ -42,7 +42,6 @@ from rankscope_store.reports import find_incident_report, find_picture, find_rep
 from rankscope_store.runs import find_run
 from rankscope_store.tables.api import api_ledger
 
-_FIRST_PAUSE_S, _LONGEST_PAUSE_S = 0.02, 0.25
 _WITHDRAWN = Advice(retry=Retry(reason="An operator overruled the verdict, so the advice on it is withdrawn."))
 
 Request = TypeVar("Request", RunSubmitted, EvidenceReceived, VerdictCorrected)
@@ -149,19 +148,12 @@ class ApiService:
         if all(entry.event_id != event_id for entry in await self._entries(data.run_id)):
             await project(self.log, self.database, await self.log.emit("api", event_id, data))
 
-    async def run(self, run_id: str, wait_s: float = 0) -> Run:
-        """Waits at most `wait_s` for the run to end. It polls, since another replica may be the one to see the end."""
-        clock, pause_s = asyncio.get_running_loop().time, _FIRST_PAUSE_S
-        deadline = clock() + wait_s
-        while True:
-            async with self.database.reading() as connection:
-                run = await find_run(connection, run_id)
-            if not run:
-                raise no_such_run(run_id)
-            if run.status != "pending" or clock() >= deadline or self.stopping.is_set():
-                return run
-            await asyncio.sleep(pause_s)
-            pause_s = min(1.2 * pause_s, _LONGEST_PAUSE_S)
+    async def run(self, run_id: str) -> Run:
+        async with self.database.reading() as connection:
+            run = await find_run(connection, run_id)
+        if not run:
+            raise no_such_run(run_id)
+        return run
 
     async def report(self, run: Run) -> Report:
         require_report(run)

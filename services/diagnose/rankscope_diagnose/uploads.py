@@ -93,8 +93,9 @@ def finished_uploads(entries: Sequence[Entry]) -> list[Upload]:
     seen: dict[str, list[Entry]] = defaultdict(list)
     for entry in entries:
         seen[entry.type].append(entry)
-    named = {entry.notes.get(key) for entry in entries for key in ("upload", "request")} - {None}
-    if not named <= sequences.keys() or (given_up := _given_up(seen)) is None:
+    named = {entry.notes.get("upload") for entry in entries}
+    named |= {read.notes.get("request") for read in seen[EvidenceRead.TYPE]}
+    if not named - {None} <= sequences.keys() or (given_up := _given_up(seen)) is None:
         return []
     reads = {(entry.notes["upload"], entry.notes.get("request")): entry for entry in seen[EvidenceRead.TYPE]}
     last_reads = {entry.notes["upload"]: entry for entry in seen[EvidenceRead.TYPE]}
