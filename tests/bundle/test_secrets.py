@@ -5,12 +5,15 @@ from itertools import product
 import pytest
 import yaml
 
+from rankscope_bundle.key_files import KeyLines
 from rankscope_bundle.secrets import mask
 
 # Each secret is put together here, so that no scanner takes this file for a leak.
 BODY = "Zq7" * 12
+BEGIN, END = (f"-----{word} PRIVATE KEY-----" for word in ("BEGIN", "END"))
 SHAPES = [
     *(prefix + BODY for prefix in ("hf_", "ghp_", "github_pat_", "sk-", "sk-proj-", "xoxb-", "nvapi-", "wandb_v1_")),
+    *(prefix + BODY[:35] for prefix in ("glpat-", "dckr_pat_", "AIza", "ya29.", "xapp-1-")),
     "AKIA" + "Z7" * 8,
     f"eyJ{BODY}.eyJ{BODY}.{BODY}",
 ]
@@ -43,6 +46,11 @@ PLACES = [
     "  wandb_api_key ............ %s",
     "https://b.example/k?X-Amz-Credential=%s&X-Amz-Signature=%s&X-Amz-Expires=60",
     "https://b.example/k?sv=2024&sig=%s",
+    "curl -sS -u me:%s https://hub.example",
+    "Command '['curl', '--user', 'me:%s']' returned non-zero exit status 22.",
+    "docker login -u me -p %s nvcr.io",
+    "['sshpass', '-p', '%s', 'ssh']",
+    '{"auths": {"nvcr.io": {"auth": "%s"}}}',
 ]
 INNOCENT = [
     "tokens per second: 1234",
@@ -67,6 +75,9 @@ INNOCENT = [
     "docker://ubuntu:24.04@sha256:0a1b http://node07:8080/metrics ssh://git@host/repo",
     "task-0123456789abcdef0123456789 on sk-gpu-cluster-node-0001-abcdef in hf_hub_download",
     '{"prompt": "Enter password: ", "next": "x"}',
+    "NCCL_IB_PKEY=0x8001 CACHE_KEY=model-a SSH_KEY=/home/user1/.ssh/id_ed25519 sort_key=a1b2c3d4e5f6a7b8c9d0e1",
+    "docker run -p 8000:8000 image; docker login nvcr.io && mkdir -p out; docker login -p $NGC_KEY",
+    "curl -sS http://node07:9400/metrics | sort -u; sshpass -f file ssh -p 2222 node07",
     "a lone surrogate \udce9",
 ]
 
@@ -93,6 +104,9 @@ def test_a_secret_is_masked_by_its_place_and_nothing_else_is(place):
         ("PASSWORD=a&b,c;d next", "PASSWORD=<masked> next"),
         ('password="two \\" words" next', 'password="<masked>" next'),
         ('{"password": 123456}', '{"password": "<masked>"}'),
+        (f"OPENAI_KEY={BODY} x", "OPENAI_KEY=<masked> x"),
+        (f"https://hooks.slack.com/services/T0/B0/{BODY}", "https://hooks.slack.com/services/<masked>"),
+        (repr(f"{BEGIN}\n{BODY}\nZq7Q==\n{END}"), repr(f"{BEGIN}\n<masked>\n<masked>\n{END}")),
         (f"wandb login --relogin {'0a' * 20}", "wandb login --relogin <masked>"),
     ],
 )
@@ -116,11 +130,33 @@ def test_json_and_yaml_stay_valid(name):
 
 
 @pytest.mark.parametrize(
-    "unit", ["://a:", "eyJ", "eyJa-", "token ", "token=", "eos_token=", 'secret=\\"', "secret_", "sk-", "Bearer a", "a"]
+    "unit",
+    [
+        "curl -u a",
+        "docker login -pp ",
+        "A_KEY=a",
+        f"{BEGIN}<masked> ",
+        "://a:",
+        "eyJ",
+        "eyJa-",
+        "token ",
+        "token=",
+        "eos_token=",
+        'secret=\\"',
+        "secret_",
+        "sk-",
+        "Bearer a",
+        "a",
+    ],
 )
 def test_a_hostile_line_finishes(unit):
     """A quadratic pattern would need hours."""
     assert mask(unit * (500_000 // len(unit)) + " s3://a:b@c eyJ").endswith(" eyJ")
+
+
+def test_a_key_is_masked_line_by_line_and_what_follows_it_is_not():
+    lines = [BEGIN, f"[rank0]: {BODY * 2}", "[rank0]: Zq7Q==", END, BODY * 2, "failed"]
+    assert list(map(KeyLines().mask, lines)) == [BEGIN, *["[rank0]: <masked>"] * 2, *lines[3:]]
 
 
 def test_threads_can_mask_at_once():
