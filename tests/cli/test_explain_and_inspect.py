@@ -25,6 +25,7 @@ def test_an_unknown_cause_gets_a_suggestion():
     done = run("explain", "gpu_lots")
     assert done.exit_code == 2
     assert "Did you mean gpu_lost" in done.stderr
+    assert "Did you mean gpu_out_of_memory or host_out_of_memory?" in run("explain", "OOM").stderr
 
 
 def test_the_page_of_causes_is_current():
