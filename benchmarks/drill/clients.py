@@ -31,13 +31,14 @@ class Clients:
 
     def submit(self, job: Job) -> None:
         chance = Random(f"{self._seed} {job.name}")
+        workload = f"drill-{chance.randrange(3)}"
         for _ in range(1 + (chance.random() < _ANSWERS_LOST)):
             accepted = self._ask(
                 "POST",
                 "/api/runs",
                 chance,
                 files=[("files", file) for file in job.files().items()],
-                data={"name": job.name, "workload": f"drill-{chance.randrange(3)}"},
+                data={"name": job.name, "workload": workload},
                 headers={"Idempotency-Key": job.name},
             )
             if accepted:

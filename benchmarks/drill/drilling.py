@@ -90,7 +90,7 @@ class Drill:
     def _count(self, event_type: str) -> int:
         return len({event["subject"] for event in self._received if event["type"] == event_type})
 
-    def _wait(self, condition: Callable[[], object], pause_s: float = 0.01) -> bool:
+    def _wait(self, condition: Callable[[], object], pause_s: float = 0.02) -> bool:
         """Gives up once no new event has come for a long while, and leaves it to the checks to say what is missing."""
         events, deadline = -1, 0.0
         while not condition():

@@ -1,7 +1,7 @@
 """Uploads whose cause and culprit are known without asking rankscope: the simulator planted them."""
 
 import random
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 from rankscope_schemas.simulation import Simulation
@@ -12,9 +12,10 @@ from rankscope_simulator.simulate import write_evidence
 Culprit = tuple[int, str, int]  # rank, host and GPU
 
 _EXAMPLE = Path(__file__).parents[2] / "examples" / "gpu-lost"
+_DISTINCT = 100  # further runs have the same files again
 _SHAPES = ((4, 2), (5, 2), (8, 2), (8, 4))  # GPUs and nodes
 _LARGE_SHAPE, _LARGE_EVERY = (64, 8), 10  # its facts go to a blob of several chunks
-_HUGE_SHAPE, _HUGE_EVERY = (1024, 128), 100  # several batches of facts, which diagnose takes in its other lane
+_HUGE_SHAPE, _HUGE_AT = (1024, 128), 51  # several batches of facts, which diagnose takes in its other lane
 
 
 @dataclass(frozen=True)
@@ -31,7 +32,8 @@ class Job:
 
 def write_jobs(count: int, seed: int, folder: Path) -> list[Job]:
     chance = random.Random(seed)
-    return [_job(number, chance, folder) for number in range(count)]
+    jobs = [_job(number, chance, folder) for number in range(min(count, _DISTINCT))]
+    return [replace(jobs[number % _DISTINCT], name=f"drill-{number}") for number in range(count)]
 
 
 def _job(number: int, chance: random.Random, folder: Path) -> Job:
@@ -39,7 +41,7 @@ def _job(number: int, chance: random.Random, folder: Path) -> Job:
     if number % _LARGE_EVERY == 0:
         return Job(name, "gpu_lost", (6, "node07", 2), _EXAMPLE)
     scenario, (gpus, nodes) = chance.choice(list(SCENARIOS)), chance.choice(_SHAPES)
-    if number % _HUGE_EVERY == _HUGE_EVERY // 2 + 1:
+    if number == _HUGE_AT:
         scenario, (gpus, nodes) = "gpu_lost", _HUGE_SHAPE
     elif number % _LARGE_EVERY == 1:
         gpus, nodes = _LARGE_SHAPE

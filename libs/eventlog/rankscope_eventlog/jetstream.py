@@ -8,7 +8,6 @@ from math import inf
 from typing import IO
 
 import nats.errors
-from nats.aio.client import Client
 from nats.js import api
 from nats.js.errors import APIError, NotFoundError
 
@@ -20,6 +19,7 @@ from rankscope_eventlog.jetstream_queue import DurableQueue
 from rankscope_eventlog.jetstream_spare import JetStreamSpare
 from rankscope_eventlog.jetstream_streams import create_replicated, lacks_room, raise_replicas, room_in
 from rankscope_eventlog.nats_client import connect, reaching
+from rankscope_eventlog.nats_link import Link
 from rankscope_eventlog.nats_options import NatsOptions
 from rankscope_eventlog.sweeping import Sweep
 from rankscope_schemas.events import SUBJECT_PREFIX, subject_of
@@ -36,7 +36,7 @@ class JetStreamBackend:
     ) -> None:
         self._holds, self._name = stream, stream.name
         self._url, self._options, self._loan_s = url, options or NatsOptions(), loan_s
-        self._client = Client()
+        self._client = Link()
         self._stream = self._client.jetstream(timeout=10)
         self._blobs = BlobBucket(self._stream)
         self._leaders: dict[str, LeaderWatch] = {}  # of the streams that are replicated

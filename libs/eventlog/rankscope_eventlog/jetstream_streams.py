@@ -26,11 +26,12 @@ async def create_replicated(create: Callable[[int], Awaitable[object]], replicas
             await create(replicas or _CLUSTER_REPLICAS)
             return
         except APIError as error:
-            if replicas or error.err_code not in (_NOT_CLUSTERED, *_TOO_FEW_SERVERS):
-                _refuse_if_not_clustered(error, replicas)
-                raise
             if error.err_code == _NOT_CLUSTERED:
+                if replicas:
+                    raise _not_clustered(replicas) from error
                 break
+            if replicas or error.err_code not in _TOO_FEW_SERVERS:
+                raise
         await asyncio.sleep(1)
     await create(1)
 
@@ -38,22 +39,21 @@ async def create_replicated(create: Callable[[int], Awaitable[object]], replicas
 async def raise_replicas(jetstream: JetStreamContext, name: str, replicas: int | None) -> int:
     """Never lowers them. The stream's consumers follow it. Returns how many there are."""
     stream = await jetstream.stream_info(name)
+    if not (stream.cluster and stream.cluster.name):  # NATS 2.9 would take the number, and make no copy
+        if replicas and replicas > 1:
+            raise _not_clustered(replicas)
+        return 1
     present = stream.config.num_replicas or 1
     if replicas and replicas > present:
-        try:
-            await jetstream.update_stream(stream.config, num_replicas=replicas)
-        except APIError as error:
-            _refuse_if_not_clustered(error, replicas)
-            raise
+        await jetstream.update_stream(stream.config, num_replicas=replicas)
         return replicas
-    if present == 1 and not replicas and stream.cluster and stream.cluster.name:
+    if present == 1 and not replicas:
         logger.warning("the stream %s is on only one server of the NATS cluster; --nats-replicas 3 changes that", name)
     return present
 
 
-def _refuse_if_not_clustered(error: APIError, replicas: int | None) -> None:
-    if error.err_code == _NOT_CLUSTERED:
-        raise CannotOpen(f"--nats-replicas {replicas} needs a NATS cluster, and this is a single server") from error
+def _not_clustered(replicas: int) -> CannotOpen:
+    return CannotOpen(f"--nats-replicas {replicas} needs a NATS cluster, and this is a single server")
 
 
 def lacks_room(error: APIError) -> bool:

@@ -40,7 +40,7 @@ class Lifeline:
             nonlocal timer
             timer = loop.call_later(self._patience_s, check)
             if not self._check or self._check.done():
-                self._check = loop.create_task(self._cut_dead_connections())
+                self._check = loop.create_task(self.cut_dead_connections())
 
         timer = loop.call_later(self._patience_s, check)
         try:
@@ -52,7 +52,7 @@ class Lifeline:
         if self._check:
             self._check.cancel()
 
-    async def _cut_dead_connections(self) -> None:
+    async def cut_dead_connections(self) -> None:
         """All, if the server is silent; or those to an earlier server, if another has taken its address."""
         suspects, living = dict(self._server_starts), set()
         try:
