@@ -42,7 +42,7 @@ async def replay(stores: Stores, progress: Progress = lambda *_: None) -> Summar
         if record.event.type == RunDeleted.TYPE or not await log.last_of(RunDeleted, record.event.subject):
             reasons = [*await _missing_blobs(log, record), *await _project(log, consumers, record)]
             summary.problems += [Problem(record.event.subject, why, record.sequence) for why in dict.fromkeys(reasons)]
-    await guardian.reopen_cases()
+    await guardian.update_cases()
 
     consumers = [observations_projection(stores.observations, database)]
     async for record in _records(stores.observations, "observations", progress):

@@ -25,14 +25,16 @@ from tests.replay.in_process import rows_of
 from tests.replay.shuffling import REQUESTS, Shuffled, records_of
 from tests.stored.releases import RELEASES, load_logs, recorded
 
+pytestmark = pytest.mark.parametrize("engine", ["sqlite", "postgres"])
+
 _TIMES = 20 if os.environ.get("RANKSCOPE_DRILLS") else 1
 _CHANCE = st.randoms(use_true_random=True)  # whose seed a failure prints
 
 
-def examples(stores, sqlite, postgres):
+def examples(engine, **by_engine):
     """Nothing shrinks, as each try takes a good part of a second."""
     return settings(
-        max_examples=_TIMES * (sqlite if stores.database.is_sqlite else postgres),
+        max_examples=_TIMES * by_engine[engine],
         derandomize=True,
         database=None,
         deadline=None,
@@ -47,11 +49,11 @@ def run():
         yield runner.run
 
 
-@pytest.fixture(params=["sqlite", "postgres"])
-def stores(request, tmp_path, run):
+@pytest.fixture
+def stores(request, engine, tmp_path, run):
     """The order is the test's own, so the logs need not be in NATS."""
     stores = Stores.of(Storage(tmp_path / "data"))
-    if request.param == "postgres":
+    if engine == "postgres":
         stores = replace(stores, database=Database.postgres(request.getfixturevalue("new_database")()))
     run(stores.open())
     yield stores
@@ -64,7 +66,7 @@ async def empty(database):
             await connection.execute(delete(table))
 
 
-def test_recorded_events_in_any_order(stores, run, monkeypatch):
+def test_recorded_events_in_any_order(engine, stores, run, monkeypatch):
     runs = recorded(RELEASES[-1])[0]
 
     async def all_deliveries():
@@ -87,7 +89,7 @@ def test_recorded_events_in_any_order(stores, run, monkeypatch):
     groups = [("first", "slower", "pinned", None), ("in blobs", "corrected"), ("revised", "deleted")]
     groups += [("retried", "set aside", "unreadable"), ("holding", "simulated", "pending", None)]
 
-    @examples(stores, sqlite=12, postgres=2)
+    @examples(engine, sqlite=12, postgres=2)
     @given(st.sampled_from(groups), _CHANCE)
     def check(group, chance):
         names = {run_id: name for name, run_id in runs.items()}
@@ -101,7 +103,7 @@ def test_recorded_events_in_any_order(stores, run, monkeypatch):
     check()
 
 
-def test_requests_amid_deliveries_in_any_order(stores, run, tmp_path):
+def test_requests_amid_deliveries_in_any_order(engine, stores, run, tmp_path):
     """Which revisions there are depends on what overtakes what. Whatever the log then holds, its tables follow."""
     folders = (tmp_path / str(number) for number in count())
 
@@ -124,7 +126,7 @@ def test_requests_amid_deliveries_in_any_order(stores, run, tmp_path):
         finally:
             await log.backend.close()
 
-    @examples(stores, sqlite=8, postgres=2)
+    @examples(engine, sqlite=8, postgres=2)
     @given(st.lists(st.sampled_from(REQUESTS), min_size=4, max_size=7), _CHANCE)
     def check(requests, chance):
         run(play(requests, chance))

@@ -10,6 +10,7 @@ from rankscope.replaying.mismatch import warn_of_mismatch
 from rankscope.replaying.replay import replay
 from rankscope.replaying.summary import CannotReplay
 from rankscope_eventlog.errors import Unavailable
+from rankscope_guardian.fleet import Machine
 from rankscope_schemas.events import DiagnosisCompleted, Event, NodeHeld, RunDeleted, RunFailed, VerdictCorrected
 from rankscope_store import outbox, tables
 from tests.guardian.guarding import lost_gpu
@@ -105,6 +106,21 @@ async def test_a_hold_keeps_a_later_verdict_among_its_reasons(embedded):
         await replay(stores)
         [case] = (await rows_of(stores.database))["guardian_cases"]
         assert [reason["fault"]["run_id"] for reason in case["case"]["reasons"]] == [None, run_id]
+
+
+async def test_a_verdict_that_was_corrected_since_the_backup_holds_no_node(embedded, tmp_path):
+    cluster, path = Cluster("gpu11"), embedded.storage.folder / "tables.db"
+    cluster.machines["gpu11"] = Machine("gpu11", down=True)  # so that the guardian has a reason, and no hold
+    async with opened(embedded.storage) as stores, serving(stores, cluster) as server:
+        run_id = await server.upload(lost_gpu("gpu11"))
+        copy_tables(path, tmp_path / "backup.db")
+        await server.ask("POST", f"/api/runs/{run_id}/correction", json={"reason": "It was the power."})
+    copy_tables(tmp_path / "backup.db", path)
+    async with opened(embedded.storage) as stores:
+        [before] = (await rows_of(stores.database))["guardian_cases"]
+        await replay(stores)
+        [after] = (await rows_of(stores.database))["guardian_cases"]
+    assert (len(before["case"]["reasons"]), after["case"]["reasons"]) == (1, [])
 
 
 async def test_what_the_webhook_was_not_yet_told_is_still_posted(embedded):

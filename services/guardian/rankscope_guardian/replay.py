@@ -56,23 +56,25 @@ class GuardianReplay:
             await record_decision(connection, decision, event.time)
             await drop_from_outbox(connection, guardian_outbox, event)
 
-    async def reopen_cases(self) -> None:
-        """Call last. Tells each held node's case of the verdicts since, which the guardian's queue will not repeat."""
-        query = select(holds.c.scheduler, holds.c.node, holds.c.held_at).where(holds.c.released_at.is_(None))
-        async with self._database.reading() as connection:
-            open_holds = (await connection.execute(query)).all()
-        for scheduler, node, held_at in open_holds:
-            casebook = Casebook(self._log, self._database, Scheduler(scheduler))
-            await casebook.recall([node])
-            [case] = await casebook.read([node])
-            runs = {reason.fault.run_id for reason in case.reasons if reason.fault.run_id}
-            runs |= {run_id for at, run_id, hosts in self._blaming if at >= held_at and _own(hosts, node)}
-            for run_id in sorted(runs):
-                try:
-                    blamed, otherwise = await standing_of(self._log, run_id)
-                except (Unprocessable, ValidationError):
-                    continue  # the other projections have said so, and the hold stays as it is
-                await casebook.change(node, partial(_noted, run_id, blamed, otherwise))
+    async def update_cases(self) -> None:
+        """Call last. The guardian's queue will not repeat the verdicts and corrections that its cases have missed."""
+        for scheduler in Scheduler:
+            query = select(holds.c.node, holds.c.held_at).filter_by(scheduler=scheduler.value, released_at=None)
+            async with self._database.reading() as connection:
+                held_at = {row.node: row.held_at for row in await connection.execute(query)}
+            casebook = Casebook(self._log, self._database, scheduler)
+            await casebook.recall(held_at)
+            for case in await casebook.read():
+                for run_id in self._runs_about(case, held_at.get(case.node)):
+                    with suppress(Unprocessable, ValidationError):  # the other projections have said so
+                        standing = await standing_of(self._log, run_id)
+                        await casebook.change(case.node, partial(_noted, run_id, *standing))
+
+    def _runs_about(self, case: Case, held_at: datetime | None) -> list[str]:
+        """Those that it rests on, and those that may have extended its hold, which no event tells."""
+        runs = {reason.fault.run_id for reason in case.reasons if reason.fault.run_id}
+        later = (run_id for at, run_id, hosts in self._blaming if held_at and at >= held_at and _own(hosts, case.node))
+        return sorted(runs.union(later))
 
 
 def _own(hosts: Iterable[str], node: str) -> list[str]:
