@@ -8,7 +8,7 @@ from sqlalchemy import delete, insert, select
 
 from rankscope_advisor.notify import claims, notify_consumer
 from rankscope_advisor.notify.messages import Message, hold_message, is_worth_telling, verdict_message
-from rankscope_advisor.notify.service import _OLDEST
+from rankscope_advisor.notify.service import OLDEST
 from rankscope_advisor.recall import Recall
 from rankscope_advisor.service import forget_run
 from rankscope_eventlog.backlog import first_use
@@ -60,7 +60,7 @@ async def webhook_projection(log: EventLog, database: Database) -> Consumer:
 
     async def project(record: Record) -> None:
         event = record.event
-        was_news = event.news_time >= max(since, event.time - _OLDEST)
+        was_news = event.news_time >= max(since, event.time - OLDEST)
         if event.type == RunDeleted.TYPE:
             await _forget(database, record)
         elif record.sequence <= settled and was_news and (told := await _told(log, record)):

@@ -17,7 +17,7 @@ from rankscope_store.database import Database
 
 _PAUSES_S = (1, 2, 4, 8, 15, 30, 60, 60, 120)  # five minutes in all
 _LONGEST_PAUSE_S = 300  # whatever Retry-After says
-_OLDEST = timedelta(hours=6)  # or a flag that was off for a month would post that month
+OLDEST = timedelta(hours=6)  # or a flag that was off for a month would post that month
 
 logger = logging.getLogger(__name__)
 
@@ -43,7 +43,7 @@ class _Notifier:
         try:
             if not (message := await self._message(record)):
                 return
-            if datetime.now(UTC) - event.news_time > _OLDEST:
+            if datetime.now(UTC) - event.news_time > OLDEST:
                 level = logging.WARNING if event.news_time == event.time else logging.INFO  # re-diagnoses are many
                 logger.log(level, "%s is not posted to the webhook: it is too old", message.about)
             else:
