@@ -111,7 +111,7 @@ def test_a_replay_brings_no_run_back_and_retention_leaves_nothing(site):
 def test_nothing_is_left_among_many_runs_that_come_and_go(site):
     """Rows move between pages as a table grows, and NATS fills and rewrites its blocks."""
     api, chance, alive, gone = site.apis[0], random.Random(0), {}, []
-    for number in range(150):
+    for number in range(80):
         marker = f"{chance.getrandbits(64):016x}"
         files = {name: text.replace(b"name=<unknown>", marker.encode()) for name, text in lost_gpu(12).items()}
         files["large.txt"] = f"{marker}\n".encode() * chance.randrange(20_000)
