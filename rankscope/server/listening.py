@@ -12,6 +12,7 @@ from math import ceil
 import uvicorn
 from starlette.types import ASGIApp
 
+from rankscope.server.connections import Connection
 from rankscope.server.settings import CannotServe
 
 _SILENT_PEER_S = 60
@@ -63,7 +64,13 @@ class _Server(uvicorn.Server):
 
 async def serve_http(app: ASGIApp, listener: socket.socket, stopping: asyncio.Event, grace_s: float) -> None:
     config = uvicorn.Config(
-        app, lifespan="off", ws="none", log_config=None, access_log=False, timeout_graceful_shutdown=ceil(grace_s)
+        app,
+        http=Connection,
+        lifespan="off",
+        ws="none",
+        log_config=None,
+        access_log=False,
+        timeout_graceful_shutdown=ceil(grace_s),
     )
     server = _Server(config)
     async with asyncio.TaskGroup() as tasks:

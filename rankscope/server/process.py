@@ -11,7 +11,7 @@ from rankscope.replaying.mismatch import warn_of_mismatch
 from rankscope.server.duties import duties_of
 from rankscope.server.listening import allow_many_connections, listen, serve_http, url_of
 from rankscope.server.logs import Cleaner, start_logging
-from rankscope.server.settings import CannotServe, Settings
+from rankscope.server.settings import CannotServe, Role, Settings
 from rankscope.server.signals import stopped_by_signals
 from rankscope.server.stores import Stores
 from rankscope.server.web import app_of
@@ -19,6 +19,7 @@ from rankscope_advisor.playbook_files import PlaybookError, Playbooks, load_play
 from rankscope_api.service import ApiService
 from rankscope_cluster.errors import ClusterUnusable
 from rankscope_eventlog.errors import CannotOpen
+from rankscope_eventlog.jetstream import JetStreamBackend
 from rankscope_eventlog.spare import Spare, SpareFile, keep_spare
 from rankscope_store.errors import DatabaseUnusable
 
@@ -85,4 +86,6 @@ async def _serve(
 
 
 def _spare_of(settings: Settings, stores: Stores) -> Spare | None:
-    return None if settings.storage.nats_url else SpareFile(settings.storage.folder)
+    if isinstance(backend := stores.log.backend, JetStreamBackend):
+        return backend.spare() if Role.API in settings.roles else None
+    return SpareFile(settings.storage.folder)

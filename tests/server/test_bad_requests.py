@@ -71,7 +71,7 @@ def test_a_bad_query(api, path, status, words):
 
 def test_an_upload_that_says_it_is_too_large_is_refused_unread(api):
     connection = http.client.HTTPConnection(api.base_url.host, api.base_url.port, timeout=api.timeout.read)
-    connection.request("POST", "/api/runs", headers=MULTIPART | {"Content-Length": str(forms.MOST_BYTES + 1)})
+    connection.request("POST", "/api/runs", headers=MULTIPART | {"Content-Length": str(forms.UPLOAD_BYTES + 1)})
     with closing(connection), connection.getresponse() as response:
         assert response.status == 413
         assert b"50 GB" in response.read()
@@ -82,7 +82,7 @@ async def test_an_upload_of_unstated_length_is_stopped_at_the_limit(monkeypatch)
     async def receive():
         return {"type": "http.request", "body": PART, "more_body": True}
 
-    monkeypatch.setattr(forms, "MOST_BYTES", 1000)
+    monkeypatch.setattr(forms, "UPLOAD_BYTES", 1000)
     request = Request({"type": "http", "headers": [(b"content-type", MULTIPART["Content-Type"].encode())]}, receive)
     with pytest.raises(Problem, match="a request may take"):
         async with forms.receive_upload(request):

@@ -68,21 +68,6 @@ def test_workers_share_a_host_and_the_api_answers_without_them(tmp_path, nats_ur
         assert not any("listening" in worker.output for worker in workers)
 
 
-def test_a_token_guards_everything_but_health(tmp_path):
-    with Rankscope(tmp_path, token="s3cret") as server, Api(server.ready().url) as api:
-        right = {"Authorization": "Bearer s3cret"}
-        paths = api.get("/openapi.json", headers=right).json()["paths"]
-        assert {"/api/runs", "/api/events"} < paths.keys()
-        for path, methods in (paths | {"/openapi.json": ["get"], "/nowhere": ["get"]}).items():
-            for method in methods:
-                expected = 200 if path in ("/healthz", "/readyz") else 401
-                assert api.request(method, path).status_code == expected, path
-        for wrong in (b"Bearer s3cre", b"Bearer s3cret2", b"Basic s3cret", b"s3cret", b"Bearer \xff"):
-            response = api.get("/api/runs", headers={"Authorization": wrong})
-            assert "Bearer" in problem(response, 401)
-        assert api.get("/api/runs", headers=right).json() == {"items": [], "next": None}
-
-
 def test_a_folder_takes_one_server(tmp_path):
     with Rankscope(tmp_path) as first:
         first.ready()

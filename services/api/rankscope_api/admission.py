@@ -34,7 +34,7 @@ class Admission:
 
     def __init__(self, service: ApiService, max_pending: int | None, spare: Spare | None) -> None:
         self._service, self._max_pending, self._spare = service, max_pending, spare
-        # One that queues holds a socket and at most a third of a megabyte.
+        # One that queues holds a socket and about 100 KB.
         self.uploads = Places("uploads", "uploads", 16, queue=400)
         self.waits = Places("waits", "requests that wait for their run", 500)
         self.streams = Places("streams", "event streams", 100)

@@ -13,12 +13,11 @@ from python_multipart.multipart import MultipartParser, parse_options_header
 
 from rankscope_api.problems import HOW_TO_SEND_JSON, Problem, invalid
 from rankscope_api.room import require_temporary_room
+from rankscope_bundle.limits import UPLOAD_BYTES, UPLOAD_FILES
 from rankscope_bundle.names import DistinctNames, clean_name
 from rankscope_catalog.metrics import checked_targets
 from rankscope_eventlog.pack import PackWriter
 
-MOST_FILES = 200_000
-MOST_BYTES = 50 * 10**9
 _MOST_FIELD_BYTES = 64 * 1024  # of all text fields together
 _TEXT_FIELDS = ("name", "workload", "labels", "targets")
 _JSON_PAIRS = TypeAdapter(dict[str, str | bool | int | float])
@@ -84,8 +83,8 @@ def _spool(parser: MultipartParser, chunk: bytes) -> None:
 
 
 def _check_size(size: int) -> None:
-    if size > MOST_BYTES:
-        raise Problem(413, f"a request may take {MOST_BYTES // 10**9} GB: compress the files, or send them in parts")
+    if size > UPLOAD_BYTES:
+        raise Problem(413, f"a request may take {UPLOAD_BYTES // 10**9} GB: compress the files, or send them in parts")
 
 
 class _Form:
@@ -126,8 +125,8 @@ class _Form:
         _, options = parse_options_header(headers.get(b"content-disposition"))
         field, filename = (options.get(key, b"").decode(errors="replace") for key in (b"name", b"filename"))
         if field == "files" and filename:
-            if len(self._files) == MOST_FILES:
-                raise Problem(413, f"a request may hold {MOST_FILES:,} files: send more in an archive")
+            if len(self._files) == UPLOAD_FILES:
+                raise Problem(413, f"a request may hold {UPLOAD_FILES:,} files: send more in an archive")
             filename = filename.replace("%22", '"')  # how browsers, curl and httpx send a quote
             self._files.append(self._names.claim(clean_name(filename)))
             self._pack.begin(self._files[-1])

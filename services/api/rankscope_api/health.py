@@ -10,7 +10,7 @@ from rankscope_api.problems import Problem, words_for
 
 T = TypeVar("T")
 Check = Callable[[], Awaitable[object]]
-_CHECK_TIMEOUT_S = 3
+_CHECK_TIMEOUT_S, _STEPS = 3, 30
 _CANCEL_AGAIN_S = 3
 
 
@@ -26,9 +26,11 @@ async def promptly(question: Awaitable[T]) -> T:
     """Unlike `asyncio.timeout`, it does not wait for what it has cancelled."""
     task = asyncio.ensure_future(question)
     try:
-        if not (await asyncio.wait([task], timeout=_CHECK_TIMEOUT_S))[0]:
-            raise TimeoutError(f"the event log or the database did not answer within {_CHECK_TIMEOUT_S} s")
-        return task.result()
+        # In steps, so that time in which this process was too busy to listen is not held against another.
+        for _ in range(_STEPS):
+            if (await asyncio.wait([task], timeout=_CHECK_TIMEOUT_S / _STEPS))[0]:
+                return task.result()
+        raise TimeoutError(f"the event log or the database did not answer within {_CHECK_TIMEOUT_S} s")
     finally:
         abandon(task)
 
