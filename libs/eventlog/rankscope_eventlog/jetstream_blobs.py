@@ -14,7 +14,7 @@ from collections.abc import AsyncIterator, Awaitable
 from contextlib import suppress
 from dataclasses import dataclass
 from datetime import UTC, datetime
-from typing import IO
+from typing import IO, cast
 
 import nats.errors
 from nats.aio.client import Client
@@ -45,7 +45,7 @@ class _Message:
     @property
     def info(self) -> api.ObjectInfo:
         """Of a label: the message that gives a blob its name, once all its chunks are stored."""
-        return api.ObjectInfo.from_response(json.loads(self.data))
+        return cast(api.ObjectInfo, api.ObjectInfo.from_response(json.loads(self.data)))
 
 
 class BlobBucket:
