@@ -5,7 +5,7 @@ from collections.abc import AsyncIterator
 from contextlib import suppress
 from typing import Annotated
 
-from fastapi import APIRouter, Header, Query
+from fastapi import APIRouter, Header, Query, Response
 from fastapi.responses import StreamingResponse
 from pydantic import BaseModel
 
@@ -18,6 +18,15 @@ router = APIRouter(prefix="/api", tags=["events"])
 
 _POLL_S = 0.1
 _POLLS_PER_COMMENT = 150  # proxies close a connection that stays silent
+_MESSAGE = {
+    "type": "object",
+    "required": ["id", "event", "data"],
+    "properties": {
+        "id": {"type": "string", "description": "Its place in the log, for `Last-Event-ID`."},
+        "event": {"type": "string", "description": "Its type."},
+        "data": {"type": "string", "contentMediaType": "application/json", "description": "The event."},
+    },
+}
 
 
 class EventList(BaseModel):
@@ -34,7 +43,9 @@ async def get_run_events(run: NamedRun, service: Service) -> EventList:
     return EventList(items=await service.events(run))
 
 
-@router.get("/events", response_class=EventStream, status_code=200)
+@router.get(
+    "/events", response_class=Response, responses={200: {"content": {EventStream.media_type: {"itemSchema": _MESSAGE}}}}
+)
 async def follow_events(
     service: Service,
     last_event_id: Annotated[int | None, Header(ge=0)] = None,
