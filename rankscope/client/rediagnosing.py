@@ -7,7 +7,7 @@ from functools import partial
 from rankscope.client.api import Api, Json, NotFound
 from rankscope.client.patience import until_taken
 from rankscope_report.words import describe_culprits, printable
-from rankscope_schemas.events import fresh_id
+from rankscope_schemas.events import DiagnosisRequested, EvidenceReceived, fresh_id
 from rankscope_schemas.report import Culprit
 
 _MOST_PENDING = 20  # they count against the server's --max-pending, which must leave room for today's failures
@@ -43,7 +43,7 @@ def diagnose_again(api: Api, runs: Iterable[Json], wait: bool, warn: Callable[[s
 
 def _outcome(before: Json, after: Json | None) -> Json:
     """Without `after`, or with an error, nobody knows whether the verdict changed."""
-    old, new, error = _state(before), after and _state(after), after and _new_trouble(before, after)
+    old, new, error = _state(before), after and _state(after), after and _trouble(before, after)
     changed = _gist(old) != _gist(new) if new and not error else None
     return {"id": before["id"], "name": before["name"], "changed": changed, "error": error, "before": old, "after": new}
 
@@ -56,13 +56,14 @@ def _gist(state: Json) -> list[object] | None:
     return state["verdict"] and [state["verdict"][key] for key in _COMPARED]
 
 
-def _new_trouble(before: Json, after: Json) -> str | None:
-    """Evidence that was unreadable and still is, is none. But a revision from the old facts is not what was asked."""
-    known = {letter["id"] for letter in before["dead_letters"]}
-    reasons = [letter["reason"] for letter in after["dead_letters"] if letter["id"] not in known]
-    if after["status"] == "failed" and before["status"] != "failed":
-        reasons.append(after["error"])
-    return reasons[-1] if reasons else None
+def _trouble(before: Json, after: Json) -> str | None:
+    """Evidence that was unreadable and still is, is none. But an upload that was not read again is."""
+    new = [letter for letter in after["dead_letters"] if letter not in before["dead_letters"]]
+    if after["status"] == "failed" and (new or before["status"] != "failed"):
+        return str(after["error"])
+    unread = [letter for letter in after["dead_letters"] if letter["event_type"] == EvidenceReceived.TYPE]
+    unread += [letter for letter in new if letter["event_type"] == DiagnosisRequested.TYPE]
+    return f"an upload was not read: {unread[-1]['reason']}" if unread else None
 
 
 def outcome_line(outcome: Json) -> str:

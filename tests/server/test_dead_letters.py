@@ -118,6 +118,7 @@ async def test_a_guardians_letter_does_not_fail_a_run_that_waits_for_its_advice(
     assert (run.status, len(run.dead_letters)) == ("pending", 1)
 
 
+@pytest.mark.parametrize("urls", ["cluster"], indirect=True)
 async def test_a_later_upload_is_retried_into_a_new_revision_and_any_order_gives_the_same_rows(services):
     async with services.serving():
         unreadable = await services.settled(await services.submit(BROKEN))
