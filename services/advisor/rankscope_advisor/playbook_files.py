@@ -62,7 +62,7 @@ def _tables(path: Path) -> Iterator[tuple[str, dict[str, Any]]]:
         document = tomllib.loads(path.read_text("utf-8"))
     except OSError as error:
         raise PlaybookError(f"cannot read {path}: {error.strerror}") from None
-    except ValueError as error:
+    except (ValueError, RecursionError) as error:
         raise PlaybookError(f"{path}: not TOML: {error}") from None
     tables = document.pop("step", [])
     if document or not isinstance(tables, list) or not all(isinstance(table, dict) for table in tables):
