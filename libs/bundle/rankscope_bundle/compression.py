@@ -20,9 +20,19 @@ if sys.version_info >= (3, 14):
 else:
     from backports import zstd as zstd
 
-_PACKED_BYTES = 8192
+_FIRST_SIP_BYTES, _PACKED_BYTES = 256, 8192
 _LZMA_STATE_BYTES = 1 << 20  # beside the window
 _ZSTD_WINDOW_BITS = range(10, 32)
+
+
+class Sips:
+    """Short reads at first. What a decompressor has taken counts as unpacked, which would hide a bomb's ratio."""
+
+    def __init__(self, packed: Stream) -> None:
+        self._packed = packed
+
+    def read(self, size: int) -> bytes:
+        return self._packed.read(min(size, _FIRST_SIP_BYTES + self._packed.tell() // 8))
 
 
 @dataclass(frozen=True, slots=True)
@@ -35,7 +45,7 @@ class Codec:
     @contextmanager
     def decompress(self, stream: Stream, outer: Meter) -> Iterator[tuple[Stream, Meter]]:
         meter = outer.inner(stream.tell, self.ratio)
-        with self.open(stream) as file:
+        with self.open(Sips(stream)) as file:
             # Unlike `read`, `read1` does not throw away what it has decoded when it meets damage.
             yield Stream(meter.counting(file.read1), f"{self.name} file"), meter
 
@@ -43,7 +53,7 @@ class Codec:
 class LzmaFile(BufferedIOBase):
     """`lzma.LZMAFile` takes no limit on memory, and a header may ask for 4 GB."""
 
-    def __init__(self, packed: Stream, form: int = lzma.FORMAT_XZ, header: bytes = b"") -> None:
+    def __init__(self, packed: Sips, form: int = lzma.FORMAT_XZ, header: bytes = b"") -> None:
         self._packed, self._form, self._ahead = packed, form, header
         self._decoder = self._new_decoder()
 
@@ -65,7 +75,7 @@ class LzmaFile(BufferedIOBase):
     def _next_stream(self) -> bool:
         """Streams may be joined, with NULs between them. Anything else that follows is ignored, as `xz` does."""
         rest = self._decoder.unused_data.lstrip(b"\0")
-        while len(rest) < _PACKED_BYTES and (more := self._packed.read(_PACKED_BYTES)):
+        while len(rest) < _FIRST_SIP_BYTES and (more := self._packed.read(_PACKED_BYTES)):
             rest = (rest + more).lstrip(b"\0")
         if is_stream := bool(XZ.magic.match(rest)):
             self._decoder, self._ahead = self._new_decoder(), rest

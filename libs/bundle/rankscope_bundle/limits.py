@@ -54,7 +54,7 @@ UNPACKED_BYTES = Limit(200 * 10**9, "it unpacks to more than {} GB", "leave out 
 FILES = Limit(300_000, "it holds more than {} files and folders", "give only this job's files")
 # A large job has 100,000, since repeats are folded. Each takes about a kilobyte.
 FACTS = Limit(1_000_000, "it states more than {} different facts", "give only the part around the failure")
-# Those three are for one file or archive. A diagnosis has twice as much, so one that is refused leaves all for the rest.
+# Those three are for one file or archive. A diagnosis has twice as much, so a refused one leaves enough for the rest.
 SHARES = 2
 
 # Floods of one message shrink 1,000 times. A run of one byte shrinks 6,800 times with xz, and more with zstd or bzip2.
@@ -62,7 +62,7 @@ RATIO = Limit(4000, "it unpacks to more than {} times its size, as a compression
 # Deflate, in gzip and zip, reaches 1,030 on a run of one byte, and stays under 700 on whatever repeats a word or more.
 DEFLATE_RATIO = Limit(800, RATIO.problem, RATIO.remedy)
 # What all files of a diagnosis together may unpack to beyond those ratios, so that a small flood is never refused.
-SPARE_BYTES = 256 * _MIB
+SPARE_BYTES = 64 * _MIB
 
 # A .tar.gz is two layers. This stops an archive that contains itself.
 LAYERS = 12
@@ -77,7 +77,9 @@ ZIP_LIST_BYTES = Limit(60 * _MIB, "its list of files is larger than {} MiB", "gi
 LINE_BYTES = Limit(32 * _MIB, "a line is longer than {} MiB, and was left out", "break it into lines", _MIB)
 # What is parsed whole. A flight recorder dump of the default 2,000 entries is about 1 MiB.
 DOCUMENT_BYTES = Limit(128 * _MIB, "it is larger than {} MiB", "record fewer entries", _MIB)
-# Of one JSON, YAML or pickle document. An empty list is a byte or two there, and 56 or more in memory.
+# Of such a document. An empty list is a byte or two there, and 56 or more in memory.
 DOCUMENT_VALUES = Limit(4_000_000, "a document holds more than {} values", "split it")
-# Of JSON and YAML. Kubernetes' objects reach about 20.
+# One Kubernetes object, in JSON or YAML. The cluster stores none above 1.5 MiB, and they nest about 20 deep.
+OBJECT_BYTES = Limit(8 * _MIB, "a Kubernetes object is larger than {} MiB", "leave it out", _MIB)
+OBJECT_VALUES = Limit(500_000, "a Kubernetes object holds more than {} values", "leave it out")
 DOCUMENT_DEPTH = 100

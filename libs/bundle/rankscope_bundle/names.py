@@ -4,6 +4,8 @@ import re
 from collections import Counter
 from collections.abc import Sequence
 
+from rankscope_bundle.secrets import mask
+
 # Control characters, and the surrogates that stand for bytes that are not UTF-8.
 _UNWRITABLE = re.compile("[\x00-\x1f\x7f\ud800-\udfff]")
 
@@ -15,7 +17,7 @@ def clean_name(path: str) -> str:
     'node07/dmesg.txt'
     """
     parts = [part for part in path.replace("\\", "/").split("/") if part not in ("", ".", "..")]
-    return _UNWRITABLE.sub("\ufffd", "/".join(parts)) or "unnamed"
+    return _UNWRITABLE.sub("\ufffd", "/".join(map(mask, parts))) or "unnamed"
 
 
 def is_litter(name: str) -> bool:

@@ -14,6 +14,7 @@ import hyperscan
 
 from rankscope_bundle.errors import InputError
 from rankscope_bundle.limits import DOCUMENT_VALUES
+from rankscope_bundle.secrets import mask
 
 # Each is one byte here. A list or a dictionary takes 56 or more in memory, and a constant or a mark 16.
 _CONTAINER_CODES, _CONSTANT_CODES = b"]}", b"N(\x88\x89"
@@ -51,7 +52,7 @@ def load_plain(data: bytes) -> Any:
         # Without `peek`, the unpickler calls `read` for each opcode.
         return _Unpickler(io.BufferedReader(io.BytesIO(data), len(data))).load()
     except (pickle.UnpicklingError, ValueError, TypeError, AttributeError, LookupError, EOFError) as error:
-        raise InputError(f"the pickle is damaged or is not plain data ({error!s:.100})") from error
+        raise InputError(f"the pickle is damaged or is not plain data ({mask(str(error)):.100})") from error
 
 
 @cache

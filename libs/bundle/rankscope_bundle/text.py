@@ -58,6 +58,11 @@ def plain(block: bytes) -> bytes:
     return block.replace(b"\0", b"") if b"\0" in block else block
 
 
+def storable(text: str) -> str:
+    """An escape in JSON or YAML can give a NUL, which Postgres refuses, or half a character, which UTF-8 lacks."""
+    return text.replace("\0", "").encode(errors="replace").decode()
+
+
 def count_lines(data: bytes) -> int:
     """Twice as quick as `count`, which looks at one byte at a time."""
     return len(data) - len(data.replace(b"\n", b""))

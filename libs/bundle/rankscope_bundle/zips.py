@@ -15,7 +15,7 @@ from operator import attrgetter
 from typing import IO, cast
 
 from rankscope_bundle.budget import Meter
-from rankscope_bundle.compression import BZIP2, XZ, ZSTD, LzmaFile
+from rankscope_bundle.compression import BZIP2, XZ, ZSTD, LzmaFile, Sips
 from rankscope_bundle.errors import InputError
 from rankscope_bundle.limits import DEFLATE_RATIO, RATIO, ZIP_LIST_BYTES
 from rankscope_bundle.stream import Stream, damage
@@ -53,7 +53,8 @@ def zip_files(stream: Stream, meter: Meter) -> Iterator[tuple[str, Stream, Meter
             if entry.filename.endswith("/") or stat.S_ISLNK(entry.external_attr >> 16) or _is_tensor(entry, names):
                 continue
             with ExitStack() as opened:
-                yield _name(entry), *_contents(archive, entry, opened, meter)
+                contents = _Contents(archive, entry, opened, meter)
+                yield _name(entry), contents.stream, contents.meter
 
 
 class _Listing:
@@ -107,39 +108,40 @@ def _name(entry: zipfile.ZipInfo) -> str:
     return entry.filename
 
 
-def _contents(
-    archive: zipfile.ZipFile, entry: zipfile.ZipInfo, opened: ExitStack, outer: Meter
-) -> tuple[Stream, Meter]:
-    meter = outer.inner(
-        lambda: entry.compress_size, DEFLATE_RATIO if entry.compress_type == zipfile.ZIP_DEFLATED else RATIO
-    )
-    file: BufferedIOBase | None = None
+class _Contents:
+    """One entry, which is opened at the first read."""
 
-    def pull(size: int) -> bytes:
-        nonlocal file
-        if file is None:
-            if entry.flag_bits & _ENCRYPTED:
+    def __init__(self, archive: zipfile.ZipFile, entry: zipfile.ZipInfo, opened: ExitStack, outer: Meter) -> None:
+        self._archive, self._entry, self._opened = archive, entry, opened
+        self._file: BufferedIOBase | None = None
+        self._packed: Stream | None = None
+        self.meter = outer.inner(
+            lambda: self._packed.tell() if self._packed else entry.compress_size,
+            DEFLATE_RATIO if entry.compress_type == zipfile.ZIP_DEFLATED else RATIO,
+        )
+        self.stream = Stream(self.meter.counting(self._pull), _KIND)
+
+    def _pull(self, size: int) -> bytes:
+        if self._file is None:
+            if self._entry.flag_bits & _ENCRYPTED:
                 raise InputError(f"the {_KIND} is encrypted: unpack it with its password first")
-            meter.expect(entry.file_size)
+            self.meter.expect(self._entry.file_size)
             try:
-                file = _opened(archive, entry, opened)
+                self._file = self._opened.enter_context(self._open(self._entry))
             except NotImplementedError as error:
                 raise InputError(f"the {_KIND} uses an unsupported compression: unpack it first") from error
-        return file.read1(size)
+        return self._file.read1(size)
 
-    return Stream(meter.counting(pull), _KIND), meter
-
-
-def _opened(archive: zipfile.ZipFile, entry: zipfile.ZipInfo, opened: ExitStack) -> BufferedIOBase:
-    """zipfile bounds only what deflate gives at a time. Of bzip2 or LZMA, one read can fill the memory."""
-    if entry.compress_type != zipfile.ZIP_LZMA and entry.compress_type not in _CODECS:
-        return cast(BufferedIOBase, opened.enter_context(archive.open(entry)))
-    stored = copy.copy(entry)
-    stored.compress_type, stored.file_size = zipfile.ZIP_STORED, entry.compress_size
-    del stored.CRC
-    packed = Stream(opened.enter_context(archive.open(stored)).read, _KIND)
-    if codec := _CODECS.get(entry.compress_type):
-        return opened.enter_context(codec.open(packed))
-    # A version, a length and five bytes of settings. An .lzma file has those five, and then the size.
-    size = b"\xff" * 8 if entry.flag_bits & _LZMA_HAS_END_MARK else entry.file_size.to_bytes(8, "little")
-    return LzmaFile(packed, lzma.FORMAT_ALONE, packed.read(9)[4:] + size)
+    def _open(self, entry: zipfile.ZipInfo) -> BufferedIOBase:
+        """zipfile bounds only what deflate gives at a time. Of bzip2 or LZMA, one read can fill the memory."""
+        if entry.compress_type != zipfile.ZIP_LZMA and entry.compress_type not in _CODECS:
+            return cast(BufferedIOBase, self._archive.open(entry))
+        stored = copy.copy(entry)
+        stored.compress_type, stored.file_size = zipfile.ZIP_STORED, entry.compress_size
+        del stored.CRC
+        self._packed = packed = Stream(self._opened.enter_context(self._archive.open(stored)).read, _KIND)
+        if codec := _CODECS.get(entry.compress_type):
+            return codec.open(Sips(packed))
+        # A version, a length and five bytes of settings. An .lzma file has those five, and then the size.
+        size = b"\xff" * 8 if entry.flag_bits & _LZMA_HAS_END_MARK else entry.file_size.to_bytes(8, "little")
+        return LzmaFile(Sips(packed), lzma.FORMAT_ALONE, packed.read(9)[4:] + size)

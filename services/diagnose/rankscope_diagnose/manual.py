@@ -1,11 +1,11 @@
 """The manual of causes, made of the rules' own docstrings."""
 
-import difflib
 import re
 import textwrap
 from collections.abc import Sequence
 from dataclasses import dataclass
 
+from rankscope_catalog.cause_names import cause_named
 from rankscope_catalog.causes import CAUSES
 from rankscope_catalog.xids import describe_xid
 from rankscope_diagnose.rules import RULES
@@ -42,14 +42,9 @@ def entries() -> list[Entry]:
 
 
 def look_up(topic: str) -> Entry:
-    name = re.sub(r"[\s-]+", "_", topic.strip().lower())
-    if name in set(Cause):
-        return _entry(Cause(name))
-    if found := _XID.fullmatch(name):
+    if found := _XID.fullmatch(re.sub(r"[\s-]+", "_", topic.strip().lower())):
         return _xid_entry(int(found[2]), switch=bool(found[1]))
-    near = [cause for cause in Cause if name in cause] or difflib.get_close_matches(name, list(Cause))
-    hint = f"Did you mean {' or '.join(near[:3])}?" if near else "`rankscope explain` lists them."
-    raise LookupError(f"{topic!r} is not a cause. {hint}")
+    return _entry(cause_named(topic))
 
 
 def as_list(found: Sequence[Entry]) -> str:

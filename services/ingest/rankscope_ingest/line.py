@@ -5,7 +5,7 @@ import re
 from typing import Literal
 
 from rankscope_bundle.secrets import mask
-from rankscope_bundle.text import count_lines
+from rankscope_bundle.text import count_lines, storable
 from rankscope_ingest.prefixes import split_prefixes
 from rankscope_ingest.stamps import epoch_stamp, find_stamp
 from rankscope_schemas.facts.base import Origin, Place, Stamp
@@ -13,10 +13,21 @@ from rankscope_schemas.facts.base import Origin, Place, Stamp
 _LONGEST_QUOTE = 400
 _LEAD_IN = 120  # kept in front of the telling words, where a long line is cut
 _LONG_GAP_BYTES = 512
+# A float overflows at 309 digits, and `int` refuses 4,300.
+_ENDLESS_DIGITS = 300
+_TEN_DIGITS = re.compile(r"\d{10}")
+_ENDLESS_NUMBER = re.compile(rf"(?<!\d)\d{{{_ENDLESS_DIGITS},}}")
 
 # {"log":"Traceback (most recent call last):\n","stream":"stderr","time":"2026-03-28T16:19:30.1Z"}   (Docker)
 # {"__REALTIME_TIMESTAMP":"1774714001000000","_HOSTNAME":"node07","MESSAGE":"NVRM: Xid ..."}   (journalctl -o json)
 _WRAPPED = re.compile(r'"(log|MESSAGE)" ?: ?"((?:[^"\\]++|\\.)*+)')
+
+
+def _without_endless_numbers(text: str) -> str:
+    """Such a run of digits is no figure of any tool. Taken out here, it need not be guarded against in each reader."""
+    if not _TEN_DIGITS.search(text[:: _ENDLESS_DIGITS // 10]):
+        return text
+    return _ENDLESS_NUMBER.sub("\N{HORIZONTAL ELLIPSIS}", text)
 
 
 class Line:
@@ -34,6 +45,8 @@ class Line:
         self._time: Stamp | Literal[False] | None = False  # until it is asked for
         self._quotable = self.text = text if is_safe else mask(text)
         host = self._unwrap() if text[:1] == "{" else None
+        if len(text) >= _ENDLESS_DIGITS:
+            self.text = _without_endless_numbers(self.text)
         self.origin, self.body = split_prefixes(self.text)
         if host:
             self.origin = Origin(host=host)
@@ -64,12 +77,12 @@ class Line:
                 self._time = epoch_stamp(int(record["__REALTIME_TIMESTAMP"]) / 1e6)
             else:
                 self._time = find_stamp(record["time"]) or False
-            self.text = mask(message.rstrip("\r\n").replace("\0", "").encode(errors="replace").decode())
-        except (ValueError, KeyError, TypeError, AttributeError, RecursionError):
+            self.text = mask(storable(message.rstrip("\r\n")))
+        except (ValueError, KeyError, TypeError, AttributeError, OverflowError, RecursionError):
             return None
         self._quotable = found[2].removesuffix("\\n")
         host = record.get("_HOSTNAME")
-        return host if isinstance(host, str) else None
+        return storable(host) if isinstance(host, str) else None
 
 
 class Block:

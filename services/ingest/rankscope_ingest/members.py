@@ -5,8 +5,10 @@ from typing import Literal, NamedTuple
 
 from rankscope_bundle.errors import InputError
 from rankscope_bundle.limits import FACTS
+from rankscope_bundle.secrets import mask
 from rankscope_bundle.text import plain, text_blocks
 from rankscope_bundle.walk import Member, Unreadable
+from rankscope_ingest.masking import without_secrets
 from rankscope_ingest.parcels import Parcel
 from rankscope_ingest.reader import WholeFileReader
 from rankscope_ingest.readers import WHOLE_FILE_READERS
@@ -47,11 +49,11 @@ class Read(NamedTuple):
 
 def read_member(member: Member | Unreadable, progress: Progress | None = None, pool: Pool | None = None) -> Read:
     if isinstance(member, Unreadable):
-        return Read([], [Outcome(member.name, [], member.reason, is_damaged=True)])
+        return Read([], [Outcome(member.name, [], mask(member.reason), is_damaged=True)])
     whole = next((reader for reader in WHOLE_FILE_READERS if reader.recognises(member.name, member.head)), None)
     facts, formats, reasons = _read_whole(member, whole) if whole else _scan(member, progress, pool)
-    reason = "; ".join(reasons) or None
-    return Read(facts, [Outcome(member.name, formats, reason, bool(reason) and _is_damaged(member))])
+    reason = "; ".join(map(mask, reasons)) or None
+    return Read(without_secrets(facts), [Outcome(member.name, formats, reason, bool(reason) and _is_damaged(member))])
 
 
 def _is_damaged(member: Member) -> bool:
@@ -67,7 +69,11 @@ def _read_whole(member: Member, reader: WholeFileReader) -> tuple[list[AnyFact],
     try:
         return list(reader.read(member.name, member.stream)), [reader.format], []
     except Exception as error:  # one broken file or reader never sinks the run
-        reason = str(error) if isinstance(error, InputError) else f"the {reader.format} reader stopped: {error!r:.200}"
+        reason = (
+            str(error)
+            if isinstance(error, InputError)
+            else f"the {reader.format} reader stopped: {mask(repr(error)):.200}"
+        )
         return [], [reader.format], [reason]
 
 

@@ -6,7 +6,8 @@ from dataclasses import dataclass, field
 from functools import cache
 
 from rankscope_bundle.errors import InputError
-from rankscope_bundle.secrets import may_hold_secrets
+from rankscope_bundle.key_files import KeyLines
+from rankscope_bundle.secrets import mask, may_hold_secrets
 from rankscope_ingest.folding import Folder
 from rankscope_ingest.line import Block, Line
 from rankscope_ingest.prefixes import may_be_tangled, untangle
@@ -42,7 +43,7 @@ class Reading:
             if isinstance(error, InputError):
                 self.failures.append((number, f"at line {number}, {error}"))
             else:
-                why = f"the {self.reader.format} reader could not read line {number}: {error!r:.200}"
+                why = f"the {self.reader.format} reader could not read line {number}: {mask(repr(error)):.200}"
                 self.failures.append((number, why))
 
     def take_facts(self) -> list[AnyFact]:
@@ -66,6 +67,7 @@ class FileScan:
         self.file = file
         self._block = Block(file, number, b"")  # the latest, whose lines are counted only if another follows
         self._followers: list[type[Reader]] = []
+        self._key_lines = KeyLines()
 
     @property
     def number(self) -> int:
@@ -134,6 +136,8 @@ class FileScan:
         self, block: Block, start: int, end: int, hits: Hits, kinds: Sequence[type[Reader]], is_plain: bool
     ) -> None:
         number, text = block.number_at(start), block.data[start:end].decode("utf-8", "replace")
+        if self._followers or not is_plain:
+            text = self._key_lines.mask(text)
         for piece in (text,) if is_plain or text[:1] == "{" else untangle(text):
             line = Line(self.file, number, piece, hits.triggers, is_plain)
             receivers: Iterable[type[Reader]] = kinds

@@ -110,7 +110,7 @@ def read_record(folder: Path) -> Record:
         raise ToolError(f"there is no {path}: --from takes {needed}") from error
     except OSError as error:
         raise ToolError(f"{path}: {os_reason(error)}") from error
-    except ValueError as error:
+    except (ValueError, RecursionError) as error:
         problem = _first_problem(error) if isinstance(error, ValidationError) else error
         raise ToolError(f"{path} is damaged: {problem}") from error
     if bool(record.job) == bool(record.simulation):

@@ -13,8 +13,10 @@ from functools import cache, partial
 from pathlib import Path
 from typing import IO, Any
 
+from rankscope_bundle.budget import Budget
 from rankscope_bundle.compiled import Clues
 from rankscope_bundle.errors import InputError, os_reason
+from rankscope_bundle.limits import DOCUMENT_BYTES
 from rankscope_bundle.names import DistinctNames
 from rankscope_bundle.plain_pickle import load_plain
 from rankscope_bundle.sources import find_sources
@@ -28,7 +30,6 @@ from rankscope_tools.privacy.credentials import Credentials
 LEFT_OUT_FILE = "left-out.txt"
 
 _PICKLE = re.compile(rb"\x80[\x02-\x05]")
-_LARGEST_PICKLE_BYTES = 128 << 20
 _COMPRESSED = re.compile(r"\.(?:gz|xz|zst|bz2)$")
 _GZIP_LEVEL = 3  # a cancelled job has seconds left
 
@@ -100,13 +101,14 @@ def _members(folder: Path) -> Iterator[Member | Unreadable]:
         sources = find_sources([folder])
     except InputError as error:
         raise ToolError(str(error)) from error
-    return (member for source in sources for member in members_of(source, alone=False))
+    budget = Budget()
+    return (member for source in sources for member in members_of(source, False, budget))
 
 
 def _write(member: Member, out: IO[bytes] | None, change: Callable[[str], str], needs: Callable[[bytes], bool]) -> None:
     """Only what `needs` it is changed. Raises `InputError` for a file that is damaged, or that is not text."""
     if _PICKLE.match(member.head):
-        blocks: Iterator[bytes] = iter([_changed_pickle(member.stream.read(_LARGEST_PICKLE_BYTES), change, needs)])
+        blocks: Iterator[bytes] = iter([_changed_pickle(member.stream.read(DOCUMENT_BYTES.most), change, needs)])
     else:
         blocks = (
             change(block.decode(errors="surrogateescape")).encode(errors="surrogateescape") if needs(block) else block

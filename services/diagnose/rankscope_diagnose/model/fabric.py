@@ -15,6 +15,8 @@ from rankscope_schemas.facts.network import Gid, Port, PortCounter, PortFact
 # Slower Ethernet NICs speak RDMA too, but serve for management and storage.
 _SLOWEST_FABRIC_GBITS_S = 100
 
+_MOST_NEIGHBOURS = 256  # further ports of one host are virtual, and to compare each with all would take quadratic time
+
 
 class Use(Enum):
     USED = auto()  # NCCL listed it on this host
@@ -104,7 +106,7 @@ class Fabric:
         return rates[middle] if rates[middle] < port.get("rate_gbits_s") else rates[middle + 1]
 
     def neighbours(self, port: HostPort) -> list[HostPort]:
-        return [other for other in self._on_machine[port.machine] if other is not port]
+        return [other for other in self._on_machine[port.machine][:_MOST_NEIGHBOURS] if other is not port]
 
     def device_of(self, host: str | None, nic: str) -> str:
         """The RDMA device behind an interface, where some tool ties the two."""

@@ -1,11 +1,15 @@
 """Joins the names of a GPU: its index, its PCI address and its UUID."""
 
 from collections import defaultdict
+from itertools import islice
 
 from rankscope_diagnose.model.facts import Facts
 from rankscope_diagnose.model.hosts import Hosts
 from rankscope_schemas.facts.job import Member
 from rankscope_schemas.facts.node import GpuId, GpuProcess, GpuSeen
+
+# More GPUs than this are of many hosts that nothing names. To join each with all would take quadratic time.
+_MOST_OF_A_HOST = 256
 
 
 class Gpus:
@@ -44,7 +48,7 @@ class Gpus:
         own_index = gpu.index
         gpu = GpuId(None, gpu.pci, gpu.uuid) if gpu.pci or gpu.uuid else gpu
         for _ in range(2):  # a PCI address can lead to a UUID, and that to an index
-            for other in self._known.get(host, ()):
+            for other in islice(self._known.get(host, ()), _MOST_OF_A_HOST):
                 if _same(gpu, other):
                     index = other.index if gpu.index is None else gpu.index
                     gpu = GpuId(index, gpu.pci or other.pci, gpu.uuid or other.uuid)

@@ -16,6 +16,7 @@ from rankscope_schemas.facts.slurm import SlurmRecord
 Stream = tuple[str, int | None, str | None, str | None]
 
 _INDEXED_POD = re.compile(r"(.+-\d+)-[a-z0-9]{5}")
+_LONGEST_NAME = 255  # of a host, in DNS
 
 
 def stream_of(fact: Fact) -> Stream:
@@ -33,6 +34,7 @@ def _glued_names(facts: Facts) -> dict[str, str]:
     joined = {member.origin.host for member in facts.of(Member)}
     torn = {name for name in joined if name and name.startswith(("START", "COMPLETE"))}
     odd = {name for fact in facts.speakers if (name := fact.origin.host) and (name not in joined or name in torn)}
+    odd = {name for name in odd if len(name) <= _LONGEST_NAME}
     tails = {name: its for name in odd if (its := [name[cut:] for cut in range(1, len(name)) if name[cut:] in joined])}
     if not tails:
         return {}

@@ -7,6 +7,7 @@ from typing import IO, Any
 
 from rankscope_bundle.errors import InputError
 from rankscope_bundle.limits import DOCUMENT_BYTES, DOCUMENT_VALUES
+from rankscope_bundle.secrets import mask
 from rankscope_bundle.sniff import wide_encoding
 
 # me@node07:~$ py-spy dump --json --pid 4411
@@ -44,6 +45,6 @@ def json_documents(data: bytes) -> Iterator[Any]:
         except (ValueError, RecursionError) as error:
             if position:
                 return
-            raise InputError(f"the JSON is damaged or cut off ({error!s:.100})") from error
+            raise InputError(f"the JSON is damaged or cut off ({mask(str(error)):.100})") from error
         yield document
         position = space.end() if (space := _SPACE.match(text, end)) else end

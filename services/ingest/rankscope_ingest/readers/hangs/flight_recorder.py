@@ -6,6 +6,7 @@ import re
 from collections import defaultdict
 from collections.abc import Iterator
 from contextlib import contextmanager
+from dataclasses import replace
 from functools import lru_cache
 from math import prod
 from typing import IO, Any, TypeVar
@@ -13,6 +14,7 @@ from typing import IO, Any, TypeVar
 from rankscope_bundle.errors import InputError
 from rankscope_bundle.plain_pickle import load_plain
 from rankscope_bundle.secrets import mask
+from rankscope_bundle.text import storable
 from rankscope_ingest.readers.hangs.documents import json_documents, json_head, read_whole
 from rankscope_ingest.readers.hangs.frames import frame_at
 from rankscope_schemas.facts.base import Origin, Place
@@ -59,7 +61,7 @@ class FlightRecorder:
             try:
                 record = _summarise(name, rank, load_plain(data) if _PICKLE.match(data) else next(json_documents(data)))
             except (TypeError, ValueError, LookupError, AttributeError, OverflowError) as error:
-                raise InputError(f"the dump is not laid out as PyTorch writes it ({error!r:.100})") from error
+                raise InputError(f"the dump is not laid out as PyTorch writes it ({mask(repr(error)):.100})") from error
         if rank is None or rank >= (record.world_size or rank + 1):
             raise InputError("only a dump's name says which rank wrote it: end this one with its rank, as in trace_3")
         return [record]
@@ -95,7 +97,7 @@ def _summarise(name: str, rank: int | None, dump: dict[str, Any]) -> FlightRecor
     for its_entries in by_group.values():
         pending = _unfinished(its_entries) if sees_completion else [e for e in its_entries if not e.get("retired")]
         groups.append(_group_record(its_entries, pending, configs))
-        unfinished += map(_work, pending[:1])
+        unfinished += (replace(_work(entry), group=groups[-1].name) for entry in pending[:1])
     oldest = min(unfinished, key=lambda work: work.order, default=None)
     world = _members(configs.get("0", {}))
     last = oldest or max((group.latest for group in groups), key=lambda work: work.order, default=None)
@@ -230,7 +232,7 @@ def _text(value: object, longest: int | None = _LONGEST_NAME) -> str:
 
 @lru_cache(maxsize=4096)
 def _quotable(name: str, longest: int | None) -> str:
-    return mask(name.encode(errors="replace").decode())[:longest]
+    return mask(storable(name))[:longest]
 
 
 def _optional(kind: type[T], value: object) -> T | None:

@@ -174,7 +174,7 @@ class RasJson(_RasReader):
                 self._at = line.place()
             elif key == "hash":
                 self._communicator = value.removeprefix("0x").lstrip("0")
-            elif key == "size" and value.isdigit():
+            elif key == "size" and value.isdecimal():
                 self._size = int(value)
             elif key == "rank":
                 place = place or line.place()
@@ -187,7 +187,7 @@ class RasJson(_RasReader):
 
     def finish(self) -> Iterator[RasReport]:
         rows = [
-            row for row in self._rows if all(row.values.get(key, "").isdigit() for key in ("rank", "pid", "nvml_dev"))
+            row for row in self._rows if all(row.values.get(key, "").isdecimal() for key in ("rank", "pid", "nvml_dev"))
         ]
         gpus = {(row.values.get("host"), row.values["pid"], row.values["nvml_dev"]) for row in rows}
         largest = max((row.size for row in rows), default=0)
@@ -205,7 +205,7 @@ class RasJson(_RasReader):
         self._add_peer(RasPeer(process=process, at=row.at, gpu=int(values["nvml_dev"]), rank=rank, state=state))
         for operation, value in values.items():
             # Operations have capitals. Sends and receives differ between the ranks of a healthy job.
-            if operation[0].isupper() and not operation.startswith(("Send", "Recv")) and value.isdigit():
+            if operation[0].isupper() and not operation.startswith(("Send", "Recv")) and value.isdecimal():
                 counts = self._counts.setdefault((row.communicator, operation), _Counts(row.at))
                 counts.at = row.at if int(value) < min(counts.sizes, default=0) else counts.at
                 counts.sizes[int(value)] = counts.sizes.get(int(value), 0) + 1

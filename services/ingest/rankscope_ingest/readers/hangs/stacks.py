@@ -4,8 +4,10 @@ import re
 from collections import defaultdict
 from collections.abc import Iterator
 from dataclasses import dataclass, field, replace
-from typing import IO
+from typing import IO, Any
 
+from rankscope_bundle.errors import InputError
+from rankscope_bundle.secrets import mask
 from rankscope_ingest.line import Line
 from rankscope_ingest.reader import Reader
 from rankscope_ingest.readers.hangs.documents import json_documents, json_head, read_whole
@@ -165,13 +167,20 @@ class PySpyJson:
 
     def read(self, name: str, stream: IO[bytes]) -> Iterator[Stack]:
         for document in json_documents(read_whole(stream)):
-            processes: dict[int, list[Thread]] = defaultdict(list)
-            for thread in document:
-                frames = thread["frames"][:_MOST_FRAMES]
-                stack = tuple(frame_at(frame["filename"], int(frame["line"]), frame["name"]) for frame in frames)
-                if stack:
-                    processes[int(thread["pid"])].append(Thread(stack, thread.get("thread_name") == "MainThread"))
+            try:
+                processes = _threads_by_process(document)
+            except (TypeError, ValueError, LookupError, AttributeError, OverflowError) as error:
+                raise InputError(f"it is not laid out as py-spy writes it ({mask(repr(error)):.100})") from error
             for pid, threads in processes.items():
                 threads.sort(key=lambda thread: not thread.is_main)
                 at = Place(name, None, f"process {pid}: {threads[0].frames[0]}")
                 yield Stack(at=at, origin=Origin(pid=pid), threads=tuple(threads[:_MOST_THREADS]))
+
+
+def _threads_by_process(document: Any) -> dict[int, list[Thread]]:
+    processes: dict[int, list[Thread]] = defaultdict(list)
+    for thread in document:
+        frames = thread["frames"][:_MOST_FRAMES]
+        if stack := tuple(frame_at(frame["filename"], int(frame["line"]), frame["name"]) for frame in frames):
+            processes[int(thread["pid"])].append(Thread(stack, thread.get("thread_name") == "MainThread"))
+    return processes

@@ -7,6 +7,8 @@ import json
 import re
 from collections.abc import Iterable
 
+from rankscope_bundle.limits import DOCUMENT_DEPTH
+from rankscope_bundle.text import storable
 from rankscope_ingest.line import Line
 from rankscope_ingest.readers.kubernetes.snapshots import SnapshotReader
 from rankscope_ingest.readers.kubernetes.tree import Node, TreeBuilder
@@ -19,7 +21,6 @@ _OWN_KEYS = frozenset(
     {"apiVersion", "involvedObject", "regarding", "namespace", "resourceVersion", "creationTimestamp"}
 )
 _PATIENCE = 200  # keys; other JSON has `metadata` too, and may be a trace of a gigabyte
-_DEEPEST = 100
 _LONG_LINE = 400
 
 
@@ -74,7 +75,7 @@ class KubernetesJson(SnapshotReader):
                 elif key and token["bare"] != "null":
                     span = token.span() if len(line.body) > _LONG_LINE else None
                     self._tree.add(key, Node(token["bare"] or _unescape(token["string"]), (line,), span))
-            if (self._foreign_keys or 0) > _PATIENCE or self._tree.depth > _DEEPEST:
+            if (self._foreign_keys or 0) > _PATIENCE or self._tree.depth > DOCUMENT_DEPTH:
                 self._end_document()
                 return
 
@@ -90,6 +91,6 @@ def _unescape(text: str) -> str:
     if "\\" not in text:
         return text
     try:
-        return str(json.loads(f'"{text}"')).replace("\0", "").encode(errors="replace").decode()
+        return storable(json.loads(f'"{text}"'))
     except ValueError:
         return text

@@ -4,6 +4,8 @@ import contextlib
 import re
 from collections.abc import Iterable
 
+from rankscope_bundle.limits import DOCUMENT_DEPTH, OBJECT_BYTES
+from rankscope_bundle.text import storable
 from rankscope_ingest.line import Line
 from rankscope_ingest.readers.kubernetes.snapshots import SnapshotReader
 from rankscope_ingest.readers.kubernetes.tree import Node, TreeBuilder
@@ -14,7 +16,7 @@ _START = re.compile(r" *+(?:- )?(?=(?:apiVersion|kind|metadata|involvedObject):(
 _KEY = re.compile(r"([a-z]\w*+):(?: |$)")
 _TELLING_KEYS = frozenset({"status", "involvedObject", "regarding"})
 _UNPRINTABLE = re.compile("[\x00-\x08\x0b-\x1f\x7f-\x9f\u2028\u2029\ufffe\uffff]")  # refused, or counted as line ends
-_DEEPEST = 100
+_BYTES_OF_A_LINE = 32  # so that empty ones count too
 
 
 class KubernetesYaml(SnapshotReader):
@@ -24,7 +26,8 @@ class KubernetesYaml(SnapshotReader):
         super().__init__()
         self._lines: list[Line] = []
         self._keys: set[str] = set()
-        self._indent = 0
+        self._indent = self._size = 0
+        self._most_bytes = OBJECT_BYTES.most
 
     def read(self, line: Line) -> Iterable[AnyFact]:
         if self._lines and not self._extend(line):
@@ -32,7 +35,7 @@ class KubernetesYaml(SnapshotReader):
         if not self._lines and (start := _START.match(line.body)):
             self._indent = start.end()
             self._keys = {line.body[self._indent :].partition(":")[0]}
-            self._lines = [line]
+            self._lines, self._size = [line], 0
         self.following = bool(self._lines)
         return ()
 
@@ -50,6 +53,10 @@ class KubernetesYaml(SnapshotReader):
                 return False
             self._keys.add(key[1])
         self._lines.append(line)
+        self._size += _BYTES_OF_A_LINE + len(text)
+        if self._size > self._most_bytes:
+            self._lines = []
+            raise OBJECT_BYTES.refusal()
         return True
 
     def _end_object(self) -> None:
@@ -69,7 +76,7 @@ def _parse(lines: list[Line], indent: int) -> list[Node]:
     with contextlib.suppress(yaml.YAMLError):
         for event in yaml.parse(text, Loader=getattr(yaml, "CSafeLoader", yaml.SafeLoader)):
             if isinstance(event, yaml.ScalarEvent) and key is None and in_mapping and in_mapping[-1]:
-                key = event.value
+                key = storable(event.value)
                 continue
             if isinstance(event, yaml.CollectionStartEvent):
                 tree.begin(key)
@@ -80,9 +87,9 @@ def _parse(lines: list[Line], indent: int) -> list[Node]:
             elif isinstance(event, yaml.ScalarEvent) and event.start_mark and event.end_mark:
                 first = event.start_mark.line + (event.style in ("|", ">"))  # a block's text begins below its key
                 if event.value not in ("", "null", "~") and (own := lines[first : event.end_mark.line + 1]):
-                    tree.add(key, Node(event.value, own))
+                    tree.add(key, Node(storable(event.value), own))
             key = None
-            if tree.depth > _DEEPEST:
+            if tree.depth > DOCUMENT_DEPTH:
                 break
     tree.end_all()
     return tree.take()

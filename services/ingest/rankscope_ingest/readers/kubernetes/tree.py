@@ -3,6 +3,7 @@
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field, replace
 
+from rankscope_bundle.limits import OBJECT_VALUES
 from rankscope_ingest.line import Line
 from rankscope_ingest.stamps import find_stamp
 from rankscope_schemas.facts.base import Place, Stamp
@@ -51,6 +52,7 @@ class TreeBuilder:
     def __init__(self) -> None:
         self._objects: list[Node] = []
         self._open: list[tuple[str | None, Node]] = []
+        self._values, self._most_values = 0, OBJECT_VALUES.most  # since the last object ended
 
     @property
     def depth(self) -> int:
@@ -62,6 +64,10 @@ class TreeBuilder:
     def add(self, key: str | None, node: Node) -> None:
         if not self._open:
             return
+        self._values += 1
+        if self._values > self._most_values:
+            self._open, self._values = [], 0
+            raise OBJECT_VALUES.refusal()
         parent = self._open[-1][1]
         if key is None:
             parent.items.append(node)
@@ -74,12 +80,14 @@ class TreeBuilder:
         key, node = self._open.pop()
         if node["involvedObject"] or node["regarding"] or (node["metadata"]["name"] and node["status"]):
             self._objects.append(node)
+            self._values = 0
         else:
             self.add(key, node)
 
     def end_all(self) -> None:
         while self._open:
             self.end()
+        self._values = 0
 
     def take(self) -> list[Node]:
         objects, self._objects = self._objects, []

@@ -5,9 +5,10 @@ from collections.abc import Iterator
 from typing import IO, Any
 
 from rankscope_bundle.errors import InputError
-from rankscope_bundle.sniff import wide_encoding
+from rankscope_bundle.secrets import mask
+from rankscope_bundle.text import storable
 from rankscope_ingest.line import Line
-from rankscope_ingest.readers.hangs.documents import json_documents, json_head, read_whole
+from rankscope_ingest.readers.hangs.documents import decoded, json_documents, json_head, read_whole
 from rankscope_schemas.facts.base import Origin, Place
 from rankscope_schemas.facts.layout import Cabling
 
@@ -33,23 +34,23 @@ class MlxHostfile:
         )
         if not isinstance(hosts, list) or not all(isinstance(h, dict) and isinstance(h.get("ssh"), str) for h in hosts):
             raise InputError('it must hold a list of hosts, each with its name in "ssh"')
-        names = [host["ssh"].rpartition("@")[2] for host in hosts]
+        names = [storable(host["ssh"]).rpartition("@")[2] for host in hosts]
         for rank, (host, at) in enumerate(zip(hosts, _places(name, data), strict=False)):
             yield Cabling(
                 at=at,
                 origin=Origin(host=names[rank]),
-                backend=backend if backend and isinstance(backend, str) else None,
+                backend=storable(backend) if backend and isinstance(backend, str) else None,
                 links=_links(host.get("rdma") or [], rank, names),
             )
 
 
 def _links(row: Any, rank: int, names: list[str]) -> tuple[tuple[str, str | None], ...]:
     if not isinstance(row, list) or len(row) not in (0, len(names)):
-        raise InputError(f'"rdma" of {names[rank]:.80} must have an entry for each of the {len(names)} hosts')
+        raise InputError(f'"rdma" of {mask(names[rank]):.80} must have an entry for each of the {len(names)} hosts')
     # Several cables to one peer are given as a list.
     devices = [entry[0] if entry and isinstance(entry, list) else entry for entry in row]
     return tuple(
-        (names[peer], device if device and isinstance(device, str) else None)
+        (names[peer], storable(device) if device and isinstance(device, str) else None)
         for peer, device in enumerate(devices)
         if peer != rank
     )
@@ -57,6 +58,8 @@ def _links(row: Any, rank: int, names: list[str]) -> tuple[tuple[str, str | None
 
 def _places(name: str, data: bytes) -> Iterator[Place]:
     """Where each host is named."""
-    for number, text in enumerate(data.decode(wide_encoding(data) or "utf-8-sig", "replace").split("\n"), 1):
+    for number, text in enumerate(decoded(data).replace("\0", "").split("\n"), 1):
+        line = None
         for found in _SSH.finditer(text):
-            yield Line(name, number, text).place(found[0])
+            line = line or Line(name, number, text)
+            yield line.place(found[0])

@@ -6,6 +6,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass, field
 from html.parser import HTMLParser
 
+from rankscope_bundle.errors import InputError
 from rankscope_ingest.line import Line
 from rankscope_ingest.pci import pci_address
 from rankscope_ingest.reader import Reader
@@ -19,6 +20,9 @@ _NIC_CLASSES = ("0x0207", "0x0200")
 _NVSWITCH_CLASS = "0x068000"
 _NVSWITCH = "switch"
 _DEEPEST_TREE = 16
+_MOST_DEVICES, _MOST_NETS = 2048, 16  # the dump of an NVLink domain of 72 GPUs has a few hundred devices
+_MOST_GPUS = 64  # of one host
+_LONGEST_TAG = 1 << 14
 _LONGEST_GAP_LINES = 40  # a comment can be long
 
 
@@ -72,6 +76,8 @@ class _Document(HTMLParser):
         if tag == "cpu":
             self._open = [_Node(self.line, attributes, ())]
         elif tag == "pci" and 0 < len(self._open) < _DEEPEST_TREE:
+            if len(self._devices) == _MOST_DEVICES:
+                raise InputError(f"the topology has more than {_MOST_DEVICES:,} devices")
             self._open.append(_Node(self.line, attributes, tuple(self._open)))
             self._devices.append(self._open[-1])
         elif self._open:
@@ -89,6 +95,7 @@ class _Document(HTMLParser):
         gpus = [node for node in devices if node.probed or node.is_of_class(_GPU_CLASSES)]
         # The nearest NIC may be in the part that was cut off.
         nics = [node for node in devices if self.is_whole and (node.nets or node.is_of_class(_NIC_CLASSES))]
+        gpus, nics = gpus[:_MOST_GPUS], nics[: 4 * _MOST_GPUS]
         for gpu in gpus:
             peers = [peer for peer in gpus if peer is not gpu and peer.probed and gpu.probed]
             cpu = gpu.above[0].attributes
@@ -113,7 +120,8 @@ def _describe(node: _Node, tag: str, attributes: dict[str, str]) -> None:
         node.links[target] += _number(attributes.get("count", "")) or 0
     elif tag == "net":
         # Merged ports are named `mlx5_0+mlx5_1`.
-        node.nets += [name for name in attributes.get("name", "").split("+") if name and name not in node.nets]
+        names = attributes.get("name", "").split("+")
+        node.nets = list(dict.fromkeys(filter(None, (*node.nets, *names))))[:_MOST_NETS]
 
 
 def _number(text: str) -> int | None:
@@ -137,11 +145,22 @@ class NcclTopology(Reader):
         if self._document:
             self._document.line = line
             # The parser raises at a marked section that it does not know, and NCCL writes none.
-            self._document.feed(line.body[max(start, 0) :].replace("<![", "") + "\n")
+            self._feed(self._document, line.body[max(start, 0) :].replace("<![", "<? [") + "\n")
             self._idle_lines = 0 if "<" in line.body else self._idle_lines + 1
             if self._document.is_whole or self._idle_lines > _LONGEST_GAP_LINES:
                 yield from self.finish()
         self.following = self._document is not None
+
+    def _feed(self, document: _Document, text: str) -> None:
+        """The parser holds a tag or a comment that is not closed, and searches it again at each piece."""
+        try:
+            for start in range(0, len(text), _LONGEST_TAG):
+                document.feed(text[start : start + _LONGEST_TAG])
+                if len(document.rawdata) > _LONGEST_TAG:
+                    raise InputError(f"a tag or a comment of the topology is not closed within {_LONGEST_TAG:,} bytes")
+        except InputError:
+            self._document = None
+            raise
 
     def finish(self) -> Iterator[GpuTopology]:
         document, self._document = self._document, None

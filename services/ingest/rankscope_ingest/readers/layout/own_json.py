@@ -6,6 +6,7 @@ from contextlib import suppress
 from typing import IO
 
 from rankscope_bundle.limits import DOCUMENT_VALUES
+from rankscope_bundle.text import storable
 from rankscope_ingest.line import Line
 from rankscope_ingest.readers.gpu_tools.json_walk import JsonWalk
 from rankscope_ingest.readers.hangs.documents import decoded, read_whole
@@ -17,7 +18,7 @@ def entries(name: str, stream: IO[bytes], wanted: Collection[str]) -> tuple[dict
 
     The places have no time: a zone that the job's own logs lack would take theirs from them.
     """
-    text = decoded(read_whole(stream))
+    text = decoded(read_whole(stream)).replace("\0", "")
     DOCUMENT_VALUES.check(4 * sum(map(text.count, '\n,[]{}"')))  # each is walked in Python
     values, places, walk = {}, {}, JsonWalk()
     for number, raw in enumerate(text.split("\n"), 1):
@@ -32,4 +33,4 @@ def entries(name: str, stream: IO[bytes], wanted: Collection[str]) -> tuple[dict
 def _unescaped(text: str) -> str:
     with suppress(ValueError):
         text = json.loads(f'"{text}"')
-    return text.replace("\0", "").encode(errors="replace").decode()
+    return storable(text)

@@ -170,7 +170,7 @@ def _mended(piece: bytes) -> Event:
         with suppress(*_INVALID):
             return _decode_one(json.dumps(json.loads(text, strict=False), allow_nan=False))
         fields = {found[1]: found[3] or found[2] for found in reversed(list(_FIELD.finditer(text)))}
-        fields |= {key: int(fields[key]) for key in ("pid", "tid") if fields.get(key, "").isdecimal()}
+        fields |= {key: int(fields[key]) for key in ("pid", "tid") if re.fullmatch(r"\d{1,18}", fields.get(key, ""))}
         if fields.get("ph", "X") != "X" or fields.keys() >= {"ph", "name", "ts", "dur"}:
             with suppress(*_INVALID):
                 return msgspec.convert(fields, Event, strict=False)

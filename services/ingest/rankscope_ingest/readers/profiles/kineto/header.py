@@ -7,6 +7,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from rankscope_bundle.secrets import mask
+from rankscope_bundle.text import storable
 from rankscope_schemas.facts.speed import ProcessGroup
 
 _LONGEST_NAME = 255
@@ -47,7 +48,7 @@ def read_header(outside: bytes) -> Header:
 
 
 def plain_name(value: object) -> str:
-    return mask(str(value)[:_LONGEST_NAME].encode(errors="replace").decode())
+    return mask(storable(str(value)))[:_LONGEST_NAME]
 
 
 def _value(text: str, key: str, kind: type) -> Any:
