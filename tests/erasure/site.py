@@ -71,8 +71,8 @@ class Site:
             return [("tables", statement.encode()) for statement in tables.iterdump()]
 
     def unnamed_files(self):
-        """How many each server holds open in $TMPDIR. The viewer's are compressed, so no search would find them."""
-        return [sum(target.startswith(str(self.tmp)) for target in _open_in(one.child.pid)) for one in self.servers]
+        """Those that the servers hold open in $TMPDIR. The viewer's are compressed, so no search finds them."""
+        return {file for one in self.servers for file in _open_in(one.child.pid) if file.startswith(str(self.tmp))}
 
 
 def _open_in(pid):

@@ -35,10 +35,11 @@ class Marked:
         assert self.marker in self.report["verdict"]["evidence"][0]["text"]
 
     def look(self):
-        """Leaves the file in the viewer of every replica."""
+        """Leaves the file in the viewer of every replica, and returns their copies."""
+        before = self.site.unnamed_files()
         for api in self.site.apis:
             assert f"name={self.marker}" in api.get(f"/runs/{self.id}/file", params={"name": self.file}).text
-        assert all(self.site.unnamed_files())
+        return self.site.unnamed_files() - before
 
     def assert_is_stored(self):
         places = " ".join(self.site.places_with(self.marker))
@@ -60,7 +61,8 @@ def test_delete_leaves_nothing_of_a_run_and_all_of_the_next(site):
     assert [failure["run_id"] for failure in later.report["earlier_failures"]] == [run.id]
     api.put("/api/baselines/erasure", json={"run_id": run.id})
     api.post(f"/api/runs/{run.id}/correction", json={"reason": run.marker}).raise_for_status()
-    run.look()
+    copies = run.look()
+    assert len(copies) >= len(site.servers)
     run.assert_is_stored()
 
     refused = rankscope("delete", run.id, "mistyped", "--url", api.base_url)
@@ -70,7 +72,7 @@ def test_delete_leaves_nothing_of_a_run_and_all_of_the_next(site):
     assert json.loads(deleted.stdout) == {"deleted": [run.id]}
 
     run.assert_is_gone()
-    eventually(lambda: not any(site.unnamed_files()), "every viewer to let go")
+    eventually(lambda: not copies & site.unnamed_files(), "every viewer to let go")
     with api.following(**{"Last-Event-ID": "0"}) as events:
         for event in events:
             if event["data"]["subject"] == run.id:
