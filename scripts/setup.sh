@@ -75,6 +75,7 @@ install_torch() {
 # The server tests use containers for NATS and Postgres where Docker answers, and these programs elsewhere.
 install_servers() {
   command -v promtool >/dev/null || install_server prometheus
+  command -v sqlite3 >/dev/null || apt_install sqlite3 || say "Could not install sqlite3. The test of a backup will be skipped."
   if docker info >/dev/null 2>&1; then return; fi
   (PATH=$PATH:/usr/sbin && command -v nats-server >/dev/null) || install_server nats-server
   command -v initdb >/dev/null || ls /usr/lib/postgresql/*/bin/initdb >/dev/null 2>&1 || install_server postgresql
