@@ -1,4 +1,4 @@
-"""`rankscope`, with levers for a test: files that hold or break the publishing of one type of event."""
+"""`rankscope`, with levers for a test: files that hold or break the publishing of an event, or shorten a wait."""
 
 import asyncio
 import logging
@@ -13,7 +13,7 @@ def _rig(folder):
     from rankscope_eventlog.log import EventLog
     from rankscope_eventlog.threads import off_loop
 
-    publish = EventLog.publish
+    publish, begin_body = EventLog.publish, bodies.Body.__init__
 
     def fail(text):
         logging.getLogger("rigged").warning("from a thread, with %s", os.environ.get("RANKSCOPE_TOKEN"))
@@ -27,9 +27,12 @@ def _rig(folder):
             await asyncio.sleep(0.02)
         return await publish(log, event)
 
-    EventLog.publish = rigged_publish
+    def rigged_begin_body(*arguments):
+        bodies.PATIENCE_S = 1 if (folder / "impatient").exists() else 600
+        begin_body(*arguments)
+
+    EventLog.publish, bodies.Body.__init__ = rigged_publish, rigged_begin_body
     outages.OUTAGE_S = 4
-    bodies.PATIENCE_S = float(os.environ.get("BODY_PATIENCE_S", 600))
 
 
 if __name__ == "__main__":

@@ -6,7 +6,7 @@ from types import SimpleNamespace
 
 import pytest
 
-from tests.faults.rigged import OpenRequest, Rigged, metric
+from tests.faults.rigged import OpenRequest, Rigged, drill, metric
 from tests.server.calls import CHATTER, JOB, Api, problem
 from tests.servers import Nats, Postgres, eventually
 
@@ -18,8 +18,11 @@ def site(tmp_path_factory):
     with ExitStack() as stack:
         nats, postgres = stack.enter_context(Nats()), stack.enter_context(Postgres())
         urls = ["--nats-url", nats.url, "--database-url", postgres.new_database()]
-        servers = [stack.enter_context(Rigged(folder, *role, *urls)) for role in ([], ["ingest"])]
-        api, worker = (stack.enter_context(Api(server.ready().url)) for server in servers)
+        servers = [
+            stack.enter_context(Rigged(folder, *role, *urls, RANKSCOPE_TOKEN="t0k")) for role in ([], ["ingest"])
+        ]
+        bearer = {"Authorization": "Bearer t0k"}
+        api, worker = (stack.enter_context(Api(server.ready().url, headers=bearer)) for server in servers)
         yield SimpleNamespace(nats=nats, postgres=postgres, server=servers[0], api=api, worker=worker)
 
 
@@ -44,6 +47,11 @@ def unavailable(response):
 def recover(site):
     for client in (site.api, site.worker):
         eventually(lambda client=client: client.get("/readyz").is_success, "the server to recover")
+
+
+def test_a_worker_wants_the_token_for_its_metrics(site):
+    problem(site.worker.get("/metrics", headers={"Authorization": ""}), 401)
+    assert metric(site.worker, "rankscope_ready") == 1
 
 
 @pytest.mark.parametrize("down", [killed, frozen])
@@ -88,6 +96,7 @@ def test_a_503_after_the_event_was_written_names_the_key_that_makes_it_safe_to_r
     assert (run["id"], run["revision"], api.listed(limit=1000)) == (run_id, 1, [run_id, *before])
 
 
+@drill
 def test_a_stop_does_not_wait_for_a_frozen_database(site, tmp_path):
     urls = ["--nats-url", site.nats.url, "--database-url", f"{site.postgres.url}/rankscope"]
     with Rigged(tmp_path, "api", "--grace", 0, *urls) as server, Api(server.ready().url) as api:

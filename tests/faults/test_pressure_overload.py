@@ -2,7 +2,6 @@
 
 import asyncio
 import json
-import os
 import sys
 import time
 from collections import Counter
@@ -20,12 +19,11 @@ from rankscope_api import places
 from rankscope_api.admission import Admission
 from rankscope_api.problems import Problem
 from rankscope_api.routes.waiting import place_to_wait
-from tests.faults.rigged import BODY, OpenRequest, Rigged, metric
+from tests.faults.rigged import BODY, OpenRequest, Rigged, drill, metric
 from tests.server.calls import CHATTER, JOB, Api, problem
 from tests.servers import PATIENCE_S, Process, Rankscope, eventually
 
 MAX_PENDING = 12
-drill = pytest.mark.skipif(not os.environ.get("RANKSCOPE_DRILLS"), reason="a drill: set RANKSCOPE_DRILLS=1")
 
 
 @pytest.fixture
@@ -120,8 +118,9 @@ def test_a_json_body_has_a_limit_even_with_no_stated_length(api):
         assert "262,144 bytes" in problem(response, 413)
 
 
-def test_a_stalled_or_trickling_upload_loses_its_place(tmp_path):
-    with Rigged(tmp_path, BODY_PATIENCE_S="1") as server, Api(server.ready().url) as api:
+def test_a_stalled_or_trickling_upload_loses_its_place(server, api):
+    before = api.listed()
+    with server.lever("impatient"):
         with OpenRequest(server.url) as stalled:
             assert "the body stopped" in problem(stalled.send(BODY[:80]).answer(), 408)
         with OpenRequest(server.url, size_bytes=10**6) as trickle:
@@ -129,7 +128,7 @@ def test_a_stalled_or_trickling_upload_loses_its_place(tmp_path):
             with suppress(ConnectionError):
                 eventually(lambda: trickle.is_answered() or not trickle.send(b"x"), "the trickle to be cut off")
         eventually(lambda: metric(api, "rankscope_requests_in_hand", kind="uploads") == 0)
-        assert api.listed() == []
+        assert api.listed() == before
 
 
 @pytest.mark.anyio

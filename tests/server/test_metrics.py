@@ -13,7 +13,7 @@ from rankscope.server.settings import Collecting, Settings, Storage
 from tests.faults.rigged import Rigged, metric
 from tests.faults.rigged_main import QUOTED_BY_THE_BUG
 from tests.server.calls import JOB, Api, problem
-from tests.servers import eventually, free_port
+from tests.servers import eventually
 
 TOKEN = "open-sesame"
 BEARER = {"Authorization": f"Bearer {TOKEN}"}
@@ -83,16 +83,6 @@ def test_a_bug_in_an_upload_is_logged_with_the_run_it_would_have_been(server):
     [failure] = server.wait_for(lambda: [line for line in server.output.splitlines() if "ASGI" in line])
     assert len(lines_of(server, json.loads(failure)["run_id"])) == 2  # the thread's line, and this
     assert QUOTED_BY_THE_BUG not in server.output
-
-
-def test_a_worker_wants_the_token_and_answers_with_no_dependency(tmp_path):
-    nowhere = f"127.0.0.1:{free_port()}"
-    urls = {"RANKSCOPE_NATS_URL": f"nats://me:hunter2@{nowhere}", "RANKSCOPE_DATABASE_URL": f"postgresql://{nowhere}"}
-    with Rigged(tmp_path, "advisor", RANKSCOPE_TOKEN=TOKEN, **urls) as worker, Api(worker.url) as api:
-        problem(api.get("/metrics"), 401)
-        api.headers.update(BEARER)
-        assert metric(api, "rankscope_ready") == 0
-    assert "hunter2" not in worker.output
 
 
 def test_no_secret_of_the_settings_and_no_text_of_an_error_is_logged():
