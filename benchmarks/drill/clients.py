@@ -12,6 +12,7 @@ from benchmarks.drill.jobs import Job
 from tests.servers import PATIENCE_S
 
 _PAUSE_S = 0.2
+_PERSISTENCE_S = 5 * PATIENCE_S  # one request may meet several restarts in a row
 _TRY_LATER = (429, 503)
 _ANSWERS_LOST = 0.1  # the share of clients that miss their 202, and send the request again
 
@@ -50,7 +51,7 @@ class Clients:
 
     def _ask(self, method: str, path: str, chance: Random, **options: Any) -> Any:
         """None after a surprise."""
-        deadline, said = time.monotonic() + PATIENCE_S, ""
+        deadline, said = time.monotonic() + _PERSISTENCE_S, ""
         while time.monotonic() < deadline and not self._stop.is_set():
             try:
                 response = self._http.request(method, chance.choice(self._api_urls) + path, **options)

@@ -126,7 +126,7 @@ class Drill:
         )
 
     def _listed(self) -> list[Any]:
-        runs, query = [], {}
+        runs, query = [], dict[str, Any]()
         while page := self._clients.get("/api/runs", limit=100, **query):
             runs += page["items"]
             if not page["next"]:
