@@ -26,6 +26,8 @@ def addresses(cast):
     for path in (path for method, path in route_table() if method == "GET" and path not in _OF_NO_TABLE):
         name = path.partition("{")[2].partition("}")[0]
         filled = [path.format(**{name: value}) for value in values[name]] if name else [path]
+        if path.endswith("/file"):  # which unpacks the upload each time, and asks the tables little
+            filled = [path.format(id=runs[part]) for part in ("first", "deleted")]
         found[path] = [f"{one}?{query}".rstrip("?") for one in filled for query in queries.get(path, [""])]
     return found
 

@@ -7,7 +7,7 @@ from rankscope_api.problems import Problem
 from rankscope_eventlog import letters
 from rankscope_eventlog.consumer import _handle_unless_deleted, _is_wanted
 from rankscope_eventlog.errors import Unprocessable
-from rankscope_schemas.events import RunDeleted, VerdictCorrected
+from rankscope_schemas.events import RunDeleted, RunFailed, VerdictCorrected
 from rankscope_schemas.report import Culprit
 from rankscope_store import history
 from rankscope_store.dead_letters import list_letters
@@ -24,6 +24,12 @@ async def records_of(log, after=0):
     while record := await log.next_after(records[-1].sequence if records else after):
         records.append(record)
     return records
+
+
+def _may_be_refused(event):
+    """A letter about a letter gets none of its own, and so could never be retried."""
+    is_letter = event.type == RunFailed.TYPE and RunFailed.model_validate(event.data).is_dead_letter
+    return event.type != RunDeleted.TYPE and not (is_letter and event.data["event_type"] == RunFailed.TYPE)
 
 
 class Shuffled:
@@ -57,7 +63,7 @@ class Shuffled:
 
     async def _hand_over(self, consumer, record):
         try:
-            if self._refusals and record.event.type != RunDeleted.TYPE and self._chance.random() < 0.3:
+            if self._refusals and _may_be_refused(record.event) and self._chance.random() < 0.3:
                 self._refusals -= 1
                 raise Unprocessable("it is out of order")
             await _handle_unless_deleted(self._log, consumer, record)

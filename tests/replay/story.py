@@ -65,6 +65,7 @@ async def _diagnoses(server, runs):
     runs["deleted"] = await server.upload(lost_gpu(16), key="deleted", workload="llm")
     await server.ask("DELETE", f"/api/runs/{runs['deleted']}")
     runs["corrected"] = await server.upload(lost_gpu(18))
+    await server.ask("POST", f"/api/runs/{runs['corrected']}/correction", json={"reason": "The GPU is fine."})
     correction = {"reason": "It was the cable.", "cause": "link_failure", "culprits": [{"host": "node06"}], "by": "kim"}
     await server.ask("POST", f"/api/runs/{runs['corrected']}/correction", json=correction)
     await rediagnose(server, runs["revised"])

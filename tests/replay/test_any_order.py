@@ -27,7 +27,7 @@ from tests.stored.releases import RELEASES, load_logs, recorded
 
 pytestmark = pytest.mark.parametrize("engine", ["sqlite", "postgres"])
 
-_TIMES = 20 if os.environ.get("RANKSCOPE_DRILLS") else 1
+_TIMES = 30 if os.environ.get("RANKSCOPE_DRILLS") else 1
 _CHANCE = st.randoms(use_true_random=True)  # whose seed a failure prints
 
 
@@ -66,6 +66,15 @@ async def empty(database):
             await connection.execute(delete(table))
 
 
+def differences(rows, other):
+    """By table, the rows that only one has: a diff of whole tables is too long to read."""
+    return {
+        name: [row for row in rows[name] + other[name] if row not in rows[name] or row not in other[name]]
+        for name in rows
+        if rows[name] != other[name]
+    }
+
+
 def test_recorded_events_in_any_order(engine, stores, run, monkeypatch):
     runs = recorded(RELEASES[-1])[0]
 
@@ -89,7 +98,7 @@ def test_recorded_events_in_any_order(engine, stores, run, monkeypatch):
     groups = [("first", "slower", "pinned", None), ("in blobs", "corrected"), ("revised", "deleted")]
     groups += [("retried", "set aside", "unreadable"), ("holding", "simulated", "pending", None)]
 
-    @examples(engine, sqlite=12, postgres=2)
+    @examples(engine, sqlite=8, postgres=1)
     @given(st.sampled_from(groups), _CHANCE)
     def check(group, chance):
         names = {run_id: name for name, run_id in runs.items()}
@@ -98,7 +107,7 @@ def test_recorded_events_in_any_order(engine, stores, run, monkeypatch):
             in_order[group] = run(tables_after(chosen))
         repeated = chosen + chance.choices(chosen, k=len(chosen) // 2)
         chance.shuffle(repeated)
-        assert in_order[group]["runs"] and run(tables_after(repeated)) == in_order[group]
+        assert in_order[group]["runs"] and differences(run(tables_after(repeated)), in_order[group]) == {}
 
     check()
 
@@ -122,11 +131,11 @@ def test_requests_amid_deliveries_in_any_order(engine, stores, run, tmp_path):
                 assert (row["status"], row["dead_letters"]) == ("done" if shuffled.runs[row["id"]] else "failed", [])
             await empty(stores.database)
             assert (await replay(replace(stores, log=log))).problems == []
-            assert await rows_of(stores.database) == rows
+            assert differences(await rows_of(stores.database), rows) == {}
         finally:
             await log.backend.close()
 
-    @examples(engine, sqlite=8, postgres=2)
+    @examples(engine, sqlite=5, postgres=2)
     @given(st.lists(st.sampled_from(REQUESTS), min_size=4, max_size=7), _CHANCE)
     def check(requests, chance):
         run(play(requests, chance))

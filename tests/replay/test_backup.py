@@ -11,6 +11,8 @@ from pathlib import Path
 import pytest
 
 from rankscope.server.settings import Storage
+from rankscope_eventlog.backend import EVENTS, OBSERVATIONS
+from rankscope_eventlog.jetstream_blobs import BLOB_STREAM
 from tests.guardian.guarding import drill
 from tests.replay.in_process import opened, serving
 from tests.server.calls import CHATTER, JOB_LOG, KERNEL_LOGS
@@ -113,6 +115,8 @@ async def test_nats_and_postgres(tmp_path, kind):
                 (backup := tmp_path / str(node.port)).mkdir(exist_ok=True)
                 await sh(step, STORE=node.folder, BACKUP=backup)
                 node.start()
+            if kind is NatsCluster:
+                await asyncio.to_thread(nats.wait_until_whole, EVENTS.name, OBSERVATIONS.name, BLOB_STREAM)
 
         async with opened(Storage(None, nats.url, old)) as stores, serving(stores) as server:
             runs = await before_the_backup(server)
@@ -120,6 +124,7 @@ async def test_nats_and_postgres(tmp_path, kind):
             await leave_work(server, runs)
         await with_nats_stopped(COPY_NATS)
         async with opened(Storage(None, nats.url, old)) as stores, serving(stores) as server:
+            await server.settle()
             await after_the_backup(server, runs)
 
         await with_nats_stopped(RESTORE_NATS)

@@ -131,7 +131,7 @@ async def test_what_the_webhook_was_not_yet_told_is_still_posted(embedded):
             untold = await server.upload(JOB)
         await embedded.lose_the_tables()
         async with opened(embedded.storage) as stores:
-            await replay(stores)
+            assert (await replay(stores)).problems == []
             async with serving(stores, webhook=webhook) as server:
                 await server.settle()
     assert [post["run_id"] for post in webhook.posts] == [told, untold]

@@ -11,6 +11,7 @@ from sqlalchemy import delete, text
 from rankscope.offline import report_on
 from rankscope_api.forms import Description
 from rankscope_eventlog.errors import Unavailable
+from rankscope_eventlog.letters import set_aside
 from rankscope_schemas.events import DiagnosisCompleted, EvidenceReceived, RunFailed
 from rankscope_store import history, tables
 from rankscope_store.errors import DatabaseUnusable
@@ -105,6 +106,15 @@ async def test_an_upload_that_ingest_gave_up_on_does_not_hold_up_the_next(servic
     await services.ingest.handle(await services.log.last_of(EvidenceReceived, run_id))
     await services.drain(others)
     assert (await services.api.run(run_id)).cause == "gpu_lost"
+
+
+async def test_a_run_whose_failure_the_api_set_aside_gets_a_letter(services):
+    run_id = await services.submit(CHATTER)
+    await fail(services, "ingest", await services.log.last_of(EvidenceReceived, run_id))
+    await services.drain([services.diagnose])
+    outcome = (await services.log.last_of(RunFailed, run_id)).event
+    await set_aside(services.log, "api", None, outcome, "a bug")
+    assert (await services.log.last_of(RunFailed, run_id)).event.data["event_id"] == outcome.id
 
 
 async def test_a_failure_shows_on_its_run_until_the_next_upload(services):

@@ -78,4 +78,6 @@ def _is_worth_a_letter(event: Event) -> bool:
     if event.type in OBSERVATION_TYPES:
         return False  # the node's next one takes its place
     # Or services would report for ever that they cannot handle each other's reports.
-    return not (event.type == RunFailed.TYPE and event.data.get("event_type") == RunFailed.TYPE)
+    # One with `uploads` is no such report, but a run's outcome, without which the run would stay pending.
+    is_about_a_failure = event.type == RunFailed.TYPE and event.data.get("event_type") == RunFailed.TYPE
+    return not is_about_a_failure or bool(event.data.get("uploads"))
