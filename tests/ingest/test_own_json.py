@@ -13,6 +13,7 @@ LAYOUTS = {
     "tabs": lambda document: json.dumps(document, indent="\t").encode(),
     "sorted": lambda document: json.dumps(document, indent=4, sort_keys=True).encode(),
     "sorted and compact": lambda document: json.dumps(document, sort_keys=True).encode(),
+    "reversed": lambda document: json.dumps(dict(reversed(document.items())), indent=4).encode(),
     "PowerShell": lambda document: json.dumps(document, indent=4, separators=(",", ":  ")).encode("utf-16"),
 }
 

@@ -3,7 +3,7 @@
 from collections.abc import Callable
 from dataclasses import dataclass, field
 
-from rankscope_bundle.limits import FILES, RATIO, SHARES, SPARE_BYTES, UNPACKED_BYTES, Limit, LimitError, factor
+from rankscope_bundle.limits import BOMBS, FILES, RATIO, SHARES, SPARE_BYTES, UNPACKED_BYTES, Limit, LimitError, factor
 
 Pull = Callable[[int], bytes]
 
@@ -43,6 +43,15 @@ class Account:
     def __init__(self, budget: Budget) -> None:
         self.budget = budget
         self._bytes_left, self._files_left = UNPACKED_BYTES.most, FILES.most
+        self._bombs = 0
+
+    def bomb(self, ratio: Limit) -> LimitError:
+        self._bombs += 1
+        return self.budget.refusal(ratio)
+
+    def check_bombs(self) -> None:
+        if self._bombs > BOMBS:
+            raise self.budget.refusal(RATIO)
 
     def expect(self, size_bytes: int = 0, files: int = 0) -> None:
         """Refuses at once what an archive says that it holds."""
@@ -78,7 +87,7 @@ class Meter:
         """For a layer whose packed size is known from the start."""
         self.account.expect(size_bytes)
         if size_bytes - self._most_own * self._packed_bytes() > self.account.budget.spare_bytes:
-            raise self.account.budget.refusal(self._ratio)
+            raise self.account.bomb(self._ratio)
 
     def counting(self, pull: Pull) -> Pull:
         def counted(size: int) -> bytes:
@@ -97,7 +106,7 @@ class Meter:
         elif size <= budget.spare_bytes:
             budget.spare_bytes -= size
         else:
-            raise budget.refusal(exceeded)
+            raise self.account.bomb(exceeded)
         self.account.spend(size)
 
     def _exceeded_by(self, size: int) -> Limit | None:

@@ -63,6 +63,8 @@ RATIO = Limit(4000, "it unpacks to more than {} times its size, as a compression
 DEFLATE_RATIO = Limit(800, RATIO.problem, RATIO.remedy)
 # What all files of a diagnosis together may unpack to beyond those ratios, so that a small flood is never refused.
 SPARE_BYTES = 64 * _MIB
+# An archive with more files beyond those ratios is given up. It may hold millions, and each takes time to refuse.
+BOMBS = 256
 
 # A .tar.gz is two layers. This stops an archive that contains itself.
 LAYERS = 12

@@ -105,6 +105,7 @@ def _members(files: Iterator[tuple[str, Stream, Meter]], prefix: str, layers: in
     for path, stream, meter in files:
         if not is_litter(name := clean_name(path)):
             empty = False
+            meter.account.check_bombs()
             meter.account.spend(files=(len(prefix) + len(name)) // _NAME_LENGTH_OF_A_FILE)
             yield from _unpack(prefix + name, f"{prefix}{name}/", stream, meter, layers)
     if empty:

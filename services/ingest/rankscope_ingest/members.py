@@ -1,17 +1,19 @@
 """Reads one file, whatever it was packed in."""
 
 from collections.abc import Callable, Iterator
-from typing import Literal, NamedTuple
+from typing import Literal, NamedTuple, cast
 
 from rankscope_bundle.errors import InputError
 from rankscope_bundle.limits import FACTS
 from rankscope_bundle.secrets import mask
+from rankscope_bundle.stream import Stream
 from rankscope_bundle.text import plain, text_blocks
 from rankscope_bundle.walk import Member, Unreadable
 from rankscope_ingest.masking import without_secrets
 from rankscope_ingest.parcels import Parcel
 from rankscope_ingest.reader import WholeFileReader
 from rankscope_ingest.readers import WHOLE_FILE_READERS
+from rankscope_ingest.readers.layout.own_json import OWN_HEAD_BYTES, OWN_NAMES
 from rankscope_ingest.scanner import FileScan
 from rankscope_ingest.stretches import scan_in_stretches
 from rankscope_ingest.workers import Pool
@@ -50,10 +52,15 @@ class Read(NamedTuple):
 def read_member(member: Member | Unreadable, progress: Progress | None = None, pool: Pool | None = None) -> Read:
     if isinstance(member, Unreadable):
         return Read([], [Outcome(member.name, [], mask(member.reason), is_damaged=True)])
-    whole = next((reader for reader in WHOLE_FILE_READERS if reader.recognises(member.name, member.head)), None)
+    head = _head_of(member)
+    whole = next((reader for reader in WHOLE_FILE_READERS if reader.recognises(member.name, head)), None)
     facts, formats, reasons = _read_whole(member, whole) if whole else _scan(member, progress, pool)
     reason = "; ".join(map(mask, reasons)) or None
     return Read(without_secrets(facts), [Outcome(member.name, formats, reason, bool(reason) and _is_damaged(member))])
+
+
+def _head_of(member: Member) -> bytes:
+    return cast(Stream, member.stream).peek(OWN_HEAD_BYTES) if member.name.endswith(OWN_NAMES) else member.head
 
 
 def _is_damaged(member: Member) -> bool:

@@ -6,7 +6,7 @@ from typing import IO
 
 from rankscope_bundle.errors import InputError
 from rankscope_ingest.readers.hangs.documents import json_head
-from rankscope_ingest.readers.layout.own_json import entries
+from rankscope_ingest.readers.layout.own_json import entries, has_mark
 from rankscope_ingest.stamps import find_stamp
 from rankscope_schemas.facts import AnyFact
 from rankscope_schemas.facts.base import Origin, Place
@@ -38,7 +38,7 @@ class CollectManifest:
     format = "collect-manifest"
 
     def recognises(self, name: str, head: bytes) -> bool:
-        return bool(_START.match(json_head(head[:1024])))
+        return has_mark(name, head, "rankscope_collect") or bool(_START.match(json_head(head[:1024])))
 
     def read(self, name: str, stream: IO[bytes]) -> Iterator[AnyFact]:
         values, places = entries(name, stream, _WANTED)

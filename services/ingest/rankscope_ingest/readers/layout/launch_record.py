@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from typing import IO
 
 from rankscope_ingest.readers.hangs.documents import json_head
-from rankscope_ingest.readers.layout.own_json import entries
+from rankscope_ingest.readers.layout.own_json import entries, has_mark
 from rankscope_schemas.facts import AnyFact
 from rankscope_schemas.facts.job import Error
 from rankscope_schemas.facts.signs import Sign
@@ -24,7 +24,7 @@ class LaunchRecord:
     format = "launch-record"
 
     def recognises(self, name: str, head: bytes) -> bool:
-        return bool(_START.match(json_head(head[:1024])))
+        return has_mark(name, head, "rankscope_launch") or bool(_START.match(json_head(head[:1024])))
 
     def read(self, name: str, stream: IO[bytes]) -> Iterator[AnyFact]:
         # "ending": "time_limit", "stopped": "launch ended the job after 600 s",

@@ -1,6 +1,7 @@
 """rankscope's own JSON files, however they were indented or sorted since. A mask or a cut spoils only its own line."""
 
 import json
+import re
 from collections.abc import Collection
 from contextlib import suppress
 from typing import IO
@@ -11,6 +12,14 @@ from rankscope_ingest.line import Line
 from rankscope_ingest.readers.gpu_tools.json_walk import JsonWalk
 from rankscope_ingest.readers.hangs.documents import decoded, read_whole
 from rankscope_schemas.facts.base import Place
+
+# Their mark can stand anywhere once the keys are reordered, so more of a file with such a name is looked at.
+OWN_NAMES = ("manifest.json", "launch.json")
+OWN_HEAD_BYTES = 1 << 20
+
+
+def has_mark(name: str, head: bytes, key: str) -> bool:
+    return name.endswith(OWN_NAMES) and bool(re.search(rf'"{key}"\s*:', decoded(head[:OWN_HEAD_BYTES])))
 
 
 def entries(name: str, stream: IO[bytes], wanted: Collection[str]) -> tuple[dict[str, str], dict[str, Place]]:
