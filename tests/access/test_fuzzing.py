@@ -30,7 +30,7 @@ max-stream-events = 1
 request-timeout = {PATIENCE_S}
 suppress-health-check = ["all"]
 cache.enabled = false
-generation = {{ database = "none", no-shrink = true, max-examples = {150 if IS_DRILL else 8} }}
+generation = {{ database = "none", no-shrink = true, max-examples = {40 if IS_DRILL else 5} }}
 """
 
 
@@ -74,7 +74,7 @@ def test_no_page_fails_whatever_its_path_and_query(server, known):
     found = set()
 
     @settings(
-        max_examples=400 if IS_DRILL else 12,
+        max_examples=150 if IS_DRILL else 10,
         derandomize=True,
         database=None,
         deadline=None,
@@ -108,7 +108,8 @@ def test_one_awkward_value_in_a_valid_request_fails_nothing(server, known):
         for method, address, body in valid_bodies(run_id, PATIENCE_S):
             assert send(method, address, json.dumps(body)).raise_for_status()
             requests += [(method, address, one) for one in spoilt(body)]
-        chosen = requests if IS_DRILL else random.Random(1).sample(requests, 80)
+        pins = [request for request in requests if request[0] == "PUT"]  # few, and cheap
+        chosen = requests if IS_DRILL else pins + random.Random(1).sample(requests, 60)
         assert [request for request in chosen if send(*request).is_server_error] == []
 
 

@@ -3,7 +3,7 @@
 from typing import Annotated
 
 from fastapi import APIRouter, Path, Query
-from pydantic import BaseModel
+from pydantic import BaseModel, Field
 
 from rankscope_api import baselines
 from rankscope_api.problems import Problem
@@ -31,7 +31,7 @@ Simulated = Annotated[
 
 
 class PinRequest(BaseModel):
-    run_id: str
+    run_id: str = Field(max_length=Key.longest)  # with a bound, pydantic also refuses a lone surrogate
 
 
 class Comparisons(BaseModel):
