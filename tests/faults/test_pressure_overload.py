@@ -24,6 +24,7 @@ from tests.server.calls import CHATTER, JOB, Api, problem
 from tests.servers import PATIENCE_S, Process, Rankscope, eventually
 
 MAX_PENDING = 12
+PENDING = "rankscope_pending_runs"
 
 
 @pytest.fixture
@@ -40,7 +41,7 @@ def server(tmp_path_factory):
 @pytest.fixture
 def api(server):
     with Api(server.url) as api:
-        eventually(lambda: metric(api, "rankscope_pending_runs") == 0, "earlier runs to end")
+        eventually(lambda: metric(api, PENDING) == 0, "earlier runs to end")
         yield api
 
 
@@ -80,7 +81,7 @@ def test_too_many_pending_runs_refuse_the_next_and_submit_waits_its_turn(server,
                 assert f"{MAX_PENDING} runs are pending" in refusal(unread.answer())
             assert "pending" in refusal(api.upload(CHATTER, to=pending[0]))
             assert "pending" in refusal(api.post("/api/runs", json={"simulate": {"scenario": "healthy"}}))
-            assert metric(api, "rankscope_pending_runs") == MAX_PENDING
+            assert metric(api, PENDING) == MAX_PENDING
             assert metric(api, "rankscope_consumer_lag_events", queue="ingest") == MAX_PENDING
             submit = stack.enter_context(Process([*command, "--url", server.url], tmp_path / "out"))
             submit.wait_for(lambda: "trying again" in submit.output)
@@ -95,7 +96,7 @@ def test_a_client_that_stops_waiting_frees_its_place(server, api):
     with server.holding_ingest():
         with ExitStack() as stack:
             waiting = stack.enter_context(OpenRequest(server.url, "/api/runs?wait=86400")).send()
-            eventually(lambda: metric(api, "rankscope_pending_runs") == 1)
+            eventually(lambda: metric(api, PENDING) == 1)
             assert api.upload(CHATTER, wait=0).status_code == 202
             assert not waiting.is_answered()
         # Were its place not freed, the request would last for a day.
@@ -175,7 +176,10 @@ def test_a_burst_from_epilogues_is_taken_whole(tmp_path):
             answers = list(pool.map(lambda _: api.upload(JOB, wait=0), range(300)))
         assert Counter(answer.status_code for answer in answers) == {202: 300}
         print(f"slowest answer: {max(answer.elapsed for answer in answers).total_seconds():.1f} s")
-        assert {api.ended(answer.json()["id"])["cause"] for answer in answers} == {"gpu_lost"}
+        while metric(api, PENDING) != 0:  # as long as the log moves
+            said = len(server.output)
+            eventually(lambda said=said: time.sleep(1) or len(server.output) > said or not metric(api, PENDING))
+        assert len(api.listed(cause="gpu_lost", limit=1000)) == 300
 
 
 @drill

@@ -112,3 +112,7 @@ def test_a_broken_later_upload_is_listed_as_failed(api):
 def test_nothing_recognisable_is_inconclusive(api):
     assert api.diagnosed(CHATTER)["cause"] == "inconclusive"
     assert api.diagnosed({"empty.log": b""})["cause"] == "inconclusive"
+
+
+def test_a_problem_can_quote_a_lone_surrogate():
+    assert rb"no \\ud800" in Problem(422, "no \ud800").response().body

@@ -45,6 +45,7 @@ PROBLEM_RESPONSES: dict[int | str, dict[str, Any]] = {
 
 class Problem(Exception):
     def __init__(self, status: int, detail: str, id: str | None = None, headers: Mapping[str, str] | None = None):
+        detail = detail.encode(errors="backslashreplace").decode()  # it may quote a lone surrogate from JSON
         super().__init__(detail)
         self.document = ProblemDocument(title=HTTPStatus(status).phrase, status=status, detail=detail, id=id)
         self.headers = headers
