@@ -22,6 +22,7 @@ from tests.labelled import CASES
 from tests.servers import eventually
 
 FORMATS = {"kernel-log", "job-errors", "nccl", "kubernetes", "sacct", "py-spy", "flight-recorder", "collect-manifest"}
+SOME_CASES = CASES if os.environ.get("RANKSCOPE_DRILLS") else CASES[::3]
 
 
 def every_get(api, run):
@@ -93,7 +94,7 @@ def _in_every_string(text, secrets):
 def test_no_fact_or_report_of_the_corpus_carries_a_secret(plant):
     samples = {name: content.decode() for name, content in files_in(SAMPLES).items()}
     secrets, found, masked = cycle(SECRETS), [], 0
-    for name, files in [*((case.id, case.files) for case in CASES), ("samples", samples)]:
+    for name, files in [*((case.id, case.files) for case in SOME_CASES), ("samples", samples)]:
         planted = {file: its for file, text in files.items() if (its := plant(text, secrets)) != text}
         reads = [_read(file, text.encode()) for file, text in planted.items()]
         told = repr(reads)
@@ -103,7 +104,7 @@ def test_no_fact_or_report_of_the_corpus_carries_a_secret(plant):
             told += diagnosis.model_dump_json() + advise(diagnosis).model_dump_json()
         found += leaks([(name, told)])
     assert found == []
-    assert masked > len(CASES) / 20
+    assert masked > len(SOME_CASES) / 20
 
 
 def _read(name, content):

@@ -1,5 +1,6 @@
 """What retention and the sweeps take, and what they leave."""
 
+import asyncio
 import io
 import os
 import subprocess
@@ -9,10 +10,11 @@ from datetime import UTC, datetime, timedelta
 from functools import partial
 
 import pytest
+from sqlalchemy import event as sql_event
 
 from rankscope_api import retention
 from rankscope_api.forms import Description
-from rankscope_api.retention import expire_runs, sweep_blobs
+from rankscope_api.retention import expire_runs, keep_tidy, sweep_blobs
 from rankscope_bundle.scratch import scratch_folder, sweep_scratch_folders
 from rankscope_eventlog import jetstream_blobs
 from rankscope_eventlog.backlog import first_use
@@ -188,6 +190,22 @@ async def test_a_purge_takes_the_blobs_that_no_event_names(log):
     blobs = [await log.put_blob(run_id, io.BytesIO(b"its event was never written")) for run_id in ("a", "ab")]
     await log.purge("a")
     assert [bool(await content_of(log, blob)) for blob in blobs] == [False, True]
+
+
+@pytest.mark.parametrize("urls", ["embedded"], indirect=True)
+async def test_a_stop_in_the_middle_of_a_checkpoint_is_a_clean_one(log, database):
+    api = Services(log, database).api
+    async with database.reading() as connection:
+        engine = connection.sync_engine
+
+    @sql_event.listens_for(engine, "before_cursor_execute")
+    def stop(_connection, _cursor, statement, *_):
+        if "wal_checkpoint" in statement:
+            api.stopping.set()
+            asyncio.current_task().cancel()  # as the stop does, a moment later
+
+    await keep_tidy(api, None, api.stopping)
+    await database.ping()
 
 
 def test_a_killed_workers_scratch_folder_is_swept_and_a_living_ones_is_not(tmp_path, monkeypatch):

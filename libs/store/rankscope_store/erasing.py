@@ -32,4 +32,5 @@ async def empty_write_ahead_log(connection: AsyncConnection) -> None:
     try:
         await connection.exec_driver_sql("PRAGMA wal_checkpoint(TRUNCATE)")
     finally:
-        await connection.exec_driver_sql(f"PRAGMA busy_timeout = {usual_ms}")
+        if not connection.invalidated:  # as it is when the task was cancelled
+            await connection.exec_driver_sql(f"PRAGMA busy_timeout = {usual_ms}")
