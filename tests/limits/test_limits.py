@@ -1,5 +1,6 @@
 """Hostile files beside a real job, through `rankscope diagnose` under a cap on memory and CPU time."""
 
+import gc
 import gzip
 import os
 import shutil
@@ -11,6 +12,7 @@ from rankscope_bundle.compression import zstd
 from rankscope_bundle.errors import InputError
 from rankscope_bundle.limits import FACTOR_VARIABLE
 from rankscope_bundle.sources import find_sources
+from rankscope_bundle.stream import Stream
 from rankscope_ingest.observe import observe
 from tests.bundle.packing import LOG, tar_of, walked, write, zip_of
 from tests.limits import bombs, cases
@@ -78,6 +80,19 @@ def test_a_bomb_in_an_archive_does_not_lose_the_files_after_it(tmp_path):
     content = gzip.compress(tar_of({"bomb.zip": bombs.zip_of_raw(b"\3\0", 8, 4 * GB), "a.log": LOG}))
     found = walked(write(tmp_path, {"job.tgz": content}) / "job.tgz")
     assert "times its size" in found["bomb.zip/a"] and found["a.log"] == LOG
+
+
+def test_no_stream_outlives_its_file_with_the_collector_off(tmp_path):
+    files = {"good": b"x\n", "cut.gz": gzip.compress(LOG[:9999])[:-20], "bomb": bombs.xz_with_giant_window()}
+    write(tmp_path, {"a.zip": zip_of(files), "a.tgz": gzip.compress(tar_of(files))})
+    gc.collect()
+    gc.disable()  # as `diagnose` does
+    try:
+        before = sum(type(one) is Stream for one in gc.get_objects())
+        observe(find_sources([tmp_path]))
+        assert sum(type(one) is Stream for one in gc.get_objects()) == before
+    finally:
+        gc.enable()
 
 
 def test_small_bombs_share_what_is_spared(tmp_path):

@@ -3,6 +3,7 @@
 import io
 import sys
 from collections.abc import Callable
+from copy import copy
 from typing import IO
 
 from rankscope_bundle.errors import InputError, os_reason
@@ -46,7 +47,7 @@ class Stream(io.BufferedIOBase):
                 missing -= len(part)
         self._ahead = b"".join(parts)
         if self._damage and not self._ahead:
-            raise self._damage
+            raise copy(self._damage)
         return self._ahead
 
     def read(self, size: int | None = -1) -> bytes:
@@ -54,7 +55,7 @@ class Stream(io.BufferedIOBase):
         size = sys.maxsize if size is None or to_the_end else size
         data = self.peek(size)[:size]
         if to_the_end and self._damage:
-            raise self._damage
+            raise copy(self._damage)
         self._ahead = self._ahead[size:]
         self._position += len(data)
         return data
@@ -77,7 +78,8 @@ class Stream(io.BufferedIOBase):
         try:
             part = self._pull(size)
         except Exception as error:  # each decompressor has errors of its own, and some leak ValueError
-            self._damage = damage(self._kind, error)
+            # A copy has no traceback, which would lead back here: `diagnose` collects no cycles.
+            self._damage = copy(damage(self._kind, error))
         self._ended = not part
         return part
 

@@ -120,6 +120,7 @@ class _Contents:
             DEFLATE_RATIO if entry.compress_type == zipfile.ZIP_DEFLATED else RATIO,
         )
         self.stream = Stream(self.meter.counting(self._pull), _KIND)
+        opened.callback(vars(self).clear)  # those two lead back here, and `diagnose` collects no cycles
 
     def _pull(self, size: int) -> bytes:
         if self._file is None:
