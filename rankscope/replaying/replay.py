@@ -35,6 +35,12 @@ async def replay(stores: Stores, progress: Progress = lambda *_: None) -> Summar
             f"log's. Check that this is the right log; then {HOW_TO_EMPTY}, and replay again"
         )
 
+    consumers = [observations_projection(stores.observations, database)]
+    async for record in _records(stores.observations, "observations", progress):
+        summary.observations += 1
+        reasons = await _project(log, consumers, record)
+        summary.problems += [Problem(record.event.subject, why, record.sequence) for why in reasons]
+
     guardian = GuardianReplay(log, database)
     consumers = await projections(stores, guardian)
     async for record in _records(log, "events", progress):
@@ -43,12 +49,6 @@ async def replay(stores: Stores, progress: Progress = lambda *_: None) -> Summar
             reasons = [*await _missing_blobs(log, record), *await _project(log, consumers, record)]
             summary.problems += [Problem(record.event.subject, why, record.sequence) for why in dict.fromkeys(reasons)]
     await guardian.update_cases()
-
-    consumers = [observations_projection(stores.observations, database)]
-    async for record in _records(stores.observations, "observations", progress):
-        summary.observations += 1
-        reasons = await _project(log, consumers, record)
-        summary.problems += [Problem(record.event.subject, why, record.sequence) for why in reasons]
 
     for run_id in await stalled_runs(log, database):
         summary.problems.append(Problem(run_id, f"it is pending, and no work is queued: rankscope rediagnose {run_id}"))

@@ -1,6 +1,7 @@
 """A whole server in the test's own process: the real queues, handlers, routes and guardian, and a made-up cluster."""
 
 import asyncio
+from collections import defaultdict
 from contextlib import asynccontextmanager
 from dataclasses import replace
 from unittest.mock import patch
@@ -90,27 +91,22 @@ class Server:
     def __init__(self, stores):
         self.stores, self.log, self.http = stores, stores.log, client_of(stores)
         self.refused = set()  # (service, type): it sets such events aside
-        self._tasks, self._never = {}, asyncio.Event()
+        self._tasks, self._stops = {}, defaultdict(asyncio.Event)  # by log and queue; by queue
 
     def start(self, cluster, webhook):
         log, observations, database = self.log, self.stores.observations, self.stores.database
-        api = ApiService(log, database, self._never)
+        api = ApiService(log, database, asyncio.Event())
         consumers = [api.consumer(), *ingest_consumers(log), *diagnose_consumers(log, database)]
-        consumers += [
-            advisor_consumer(log, database),
-            *([notify_consumer(log, database, webhook.url)] if webhook else []),
-        ]
-        for its_log, consumer in [(observations, api.observations_consumer(observations))] + [
-            (log, consumer) for consumer in consumers
-        ]:
-            self._tasks[its_log, consumer.queue] = asyncio.create_task(
-                consume(its_log, self._refusing(consumer), self._never)
-            )
+        consumers += [advisor_consumer(log, database)]
+        consumers += [notify_consumer(log, database, webhook.url)] if webhook else []
+        for its_log, its_consumers in {log: consumers, observations: [api.observations_consumer(observations)]}.items():
+            for consumer in its_consumers:
+                work = consume(its_log, self._refusing(consumer), self._stops[consumer.queue])
+                self._tasks[its_log, consumer.queue] = asyncio.create_task(work)
         if cluster:
             with patch("rankscope_guardian.service.SlurmAdapter", lambda _: cluster):
-                task = asyncio.create_task(
-                    Guardian(log, observations, database, Scheduler.SLURM, _POLICY).run(self._never)
-                )
+                guardian = Guardian(log, observations, database, Scheduler.SLURM, _POLICY)
+            task = asyncio.create_task(guardian.run(self._stops["guardian-slurm"]))
             self._tasks |= {(log, "guardian-slurm"): task, (observations, "guardian-slurm"): task}
 
     def _refusing(self, consumer):
@@ -122,11 +118,11 @@ class Server:
         return replace(consumer, handle=handle)
 
     async def stop(self, *queues):
-        """Those, or all."""
-        tasks = [self._tasks.pop(key) for key in list(self._tasks) if not queues or key[1] in queues]
-        for task in tasks:
-            task.cancel()
-        await asyncio.gather(*tasks, return_exceptions=True)
+        """Those, or all. A wait that was cancelled would keep NATS's next event for the length of a loan."""
+        queues = queues or list(self._stops)
+        for queue in queues:
+            self._stops[queue].set()
+        await asyncio.gather(*(self._tasks.pop(key) for key in list(self._tasks) if key[1] in queues))
 
     async def settle(self):
         """Until no queue has anything left."""

@@ -49,6 +49,8 @@ class Casebook:
         """Makes the missing cases from the log: a new database must not undo or repeat a node's holds."""
         async with self._database.reading() as connection:
             missing = set(nodes) - await self._nodes(connection)
+        if not missing:
+            return
         histories = {node: await self._history(node) for node in missing}
         async with self._database.writing("guardian", "cases") as connection:
             for node in missing - await self._nodes(connection):
