@@ -46,7 +46,7 @@ def _stack(**frame):
 ENDLESS = "9" * 5000
 RAS = '{"nccl_version": "2.27", "communicators_count": 1,\n"communicators": [{"hash": "0x1", "size": %s, "ranks": [\n%s'
 FOUND = {
-    "an endless rank": f"n1:1:1 [0] NCCL INFO comm 0x1 rank {ENDLESS} nranks 8 cudaDev 0 busId 1000 - Init COMPLETE",
+    "an endless rank": f"#  Rank {ENDLESS} Group  0 Pid   4411 on node1 device  0 [0x17] NVIDIA H100",
     "an endless exit code": f"torch.distributed.elastic.multiprocessing.api: [ERROR] failed (exitcode: {ENDLESS}) "
     "local_rank: 0 (pid: 7) of binary: python",
     "an endless process id in a trace": '{"traceEvents": [{"ph": "X", "name": "a"b", "ts": 1, "dur": 1, '
