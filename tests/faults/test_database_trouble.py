@@ -31,10 +31,12 @@ def postgres():
 
 @asynccontextmanager
 async def opened(database):
-    async with asyncio.timeout(PATIENCE_S):
-        await patiently(database.open)
-        yield database
-    await database.close()
+    try:
+        async with asyncio.timeout(PATIENCE_S):
+            await patiently(database.open)
+            yield database
+    finally:
+        await database.close()
 
 
 def on(postgres, **options):
@@ -60,6 +62,21 @@ async def test_connections_that_die_at_any_moment_give_only_outages(postgres):
     async with on(postgres) as database:
         await asyncio.gather(*map(keep_writing, "abcd"))
         assert [error for error in errors if not isinstance(error, OSError)] == []
+        await patiently(lambda: write(database))
+
+
+async def test_a_farewell_that_arrives_before_the_socket_closes_is_an_outage(postgres):
+    fields = b"SFATAL\0C57P01\0Mterminating connection due to administrator command\0\0"
+
+    async def use_after_the_farewell():
+        async with database.writing("test", "a") as connection:
+            driver = (await connection.get_raw_connection()).driver_connection
+            driver._protocol.data_received(b"E" + (4 + len(fields)).to_bytes(4) + fields)
+            await connection.execute(text("SELECT 1"))
+
+    async with on(postgres) as database:
+        with pytest.raises(DatabaseUnavailable):
+            await use_after_the_farewell()
         await patiently(lambda: write(database))
 
 

@@ -9,7 +9,6 @@ from contextlib import AbstractContextManager, asynccontextmanager, nullcontext
 from pathlib import Path
 from typing import Any
 
-import asyncpg  # type: ignore[import-untyped]
 from alembic import command
 from alembic.config import Config
 from alembic.util import CommandError
@@ -125,9 +124,7 @@ class Database:
             if (state or getattr(error.orig, "sqlite_errorcode", None)) in _NO_ROOM:
                 raise DatabaseUnavailable(errno.ENOSPC, f"the database has no room left: {error.orig}") from error
             passing = isinstance(error, exc.OperationalError | exc.InterfaceError) and not state
-            # asyncpg's word for a connection that the server has ended, and whose socket is not yet seen to be closed.
-            is_ended = error.orig and isinstance(error.orig.__cause__, asyncpg.InternalClientError)
-            if passing or is_ended or error.connection_invalidated or state.startswith(_PASSING_TROUBLE):
+            if passing or error.connection_invalidated or state.startswith(_PASSING_TROUBLE):
                 raise DatabaseUnavailable(f"the database cannot be used: {error.orig}") from error
             raise
 
