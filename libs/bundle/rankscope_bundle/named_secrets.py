@@ -5,14 +5,14 @@ import re
 MASK = "<masked>"
 # In every text that `_ASSIGNMENT` finds a secret in, but not in "tokens" or "per_token_loss".
 NAME_CLUE = (
-    r"token(?:[^a-z_]|_\d)|secret|credential|pass(?:word|wd|phrase)|_pass[^a-z]"
+    r"token(?:[^a-z_]|_\d)|secret|credential|pass(?:word|wd|phrase)|_pass[^a-z]|[_;]pwd"
     r"|(?:api|access|private|account|auth).?key"
 )
 
 _ASSIGNMENT = re.compile(
     r"""
     (?P<word> token (?:_?\d{1,3})?
-      | (?: secret (?:[_-]?key)? | pass(?:word|wd|phrase) | (?<=_)pass | credentials?
+      | (?: secret (?:[_-]?key)? | pass(?:word|wd|phrase) | (?<=_)pass | (?<=[_;])pwd | credentials?
           | (?:api|access|private|account|auth)[ _-]?key ) (?P<suffix> _[a-z0-9_]{1,30} )? )
     (?P<closer> \\?["'] )?
     (?: (?P<colon> (?:,?\s{1,80}|,) \\?["']?value\\?["']? [ ]?:[ ]{0,8}  # Kubernetes: name: HF_TOKEN, value: x
@@ -51,8 +51,13 @@ _ABOUT_A_SECRET = re.compile(
     r"_(?:name|names|namespace|file|path|dir|id|ref|url|uri|type|length|len|env|provider|helper|source|timeout|enabled)$"
 )
 # An absent value, a variable's name, or a placeholder, such as kubectl's <set to the key 'token' in secret 'hf'>.
-_NO_SECRET = re.compile(r"(?i:none|null|nil|true|false|~|\*+|[|>][+-]?|<set|<.*>|\$\{.*|\$\(.*)|\$[A-Z_]+|")
+_NO_SECRET = re.compile(r"(?i:(?:none|null|nil|true|false)`?|~|\*+|[|>][+-]?|<set|<.*>|\$\{.*|\$\(.*)|\$[A-Z_]+|")
 _NUMBER = re.compile(r"-?\d{1,20}(?:\.\d+)?(?:e[+-]?\d+)?(?:[mun]?s)?\.?")
+# 1,234,567   12.5B   1.2E+9   0.03s/it
+_AMOUNT = re.compile(r"\d{1,3}(?:,\d{3})+|\d{1,4}(?:\.\d{1,6})?(?:[kKMBGT]|E[+-]?\d{1,3}|m?s/it)")
+# What follows the name of a function or a host, and would be lost to its reader:
+# generate_token: CUDA out of memory      llm-token:52312:52404 [2] NCCL INFO
+_MESSAGE = re.compile(r"[A-Z][A-Za-z]{1,14} (?:error: |[a-z]{1,20} )[A-Za-z]|\d{1,9}:\d{1,9} \[")
 
 
 def mask_named(text: str) -> str:
@@ -66,6 +71,8 @@ def mask_named(text: str) -> str:
             continue
         kind = value.lastgroup or ""
         start, position = value.span(kind)
+        if kind == "bare" and _leads_a_message(name) and _MESSAGE.match(text, start):
+            continue
         in_a_sentence = not prefix and lead[-1:] == " " and lead[-2:-1].isalpha()
         if _is_secret(name, value[kind], bare=kind == "bare", in_a_sentence=in_a_sentence):
             json_number = kind == "bare" and name["colon"] and _NUMBER.fullmatch(value[kind])
@@ -85,6 +92,14 @@ def _names_a_secret(name: re.Match[str], prefix: str) -> bool:
     return not (name["word"].lower() in ("token", "pass") and _ML_PREFIX.search(prefix))
 
 
+def _leads_a_message(name: re.Match[str]) -> bool:
+    return _is_everyday(name) and name[0].rstrip() == f"{name['word'].lower()}:"
+
+
+def _is_everyday(name: re.Match[str]) -> bool:
+    return name["word"].lower().startswith("token") or name["word"].lower() == "pass"
+
+
 def _is_secret(name: re.Match[str], value: str, *, bare: bool, in_a_sentence: bool) -> bool:
     word = name["word"].lower()
     if _NO_SECRET.fullmatch(value):
@@ -95,9 +110,9 @@ def _is_secret(name: re.Match[str], value: str, *, bare: bool, in_a_sentence: bo
         return False  # the next name
     if word.startswith("passw"):
         return True
-    if (word.startswith("token") or word == "pass") and _NUMBER.fullmatch(value):
+    if _is_everyday(name) and (_NUMBER.fullmatch(value) or _AMOUNT.fullmatch(value)):
         return False
-    if word.startswith("credential") and value.startswith(("/", "~/", "./")):
+    if word.startswith(("credential", "pwd")) and value.startswith(("/", "~/", "./")):
         return False  # GOOGLE_APPLICATION_CREDENTIALS is a path
     if in_a_sentence and name["colon"] and not name["closer"]:
         # "invalid token: expired" and "failed to get secret: not found" are what a diagnosis quotes.

@@ -39,7 +39,9 @@ _MASKERS: dict[str, _Masker] = {
     # Some JSON writers escape the slashes.
     r":\\?/\\?/[^\s/]*@": _hiding(r""":\\?/\\?/[^\s/:"'\\]*:(?P<secret>[^\s/"'\\]+)@(?!sha256:)"""),
     # A token in place of the user: https://0a1b2c3d4e5f6a7b8c9d@git.example/repo
-    r"(?:http|nat)s?:\\?/\\?/[\w-]{20}": _hiding(r"(?:http|nat)s?:\\?/\\?/(?P<secret>[\w-]{20,})(?::<masked>|:)?@"),
+    r"(?:http|nat|tl)s?:\\?/\\?/[\w-]{20}": _hiding(
+        r"(?:http|nat|tl)s?:\\?/\\?/(?P<secret>[\w-]{20,})(?::<masked>|:)?@"
+    ),
     # Authorization: Basic dXNlcjpwYXNz
     "authorization": _hiding(
         r"""(?i)authorization[\\"']{0,2} ?[:=](?:[ \[\\"']|b'){0,5}(?:basic|bearer|token) (?P<secret>[\w.~+/=-]+)"""
