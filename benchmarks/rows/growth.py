@@ -35,7 +35,7 @@ def storm(bench: Bench) -> Iterator[Result]:
 
 
 def long_line(bench: Bench) -> Iterator[Result]:
-    size_mb = bench.size(100, 1)
+    size_mb = bench.size(32, 1)  # a longer one is left out
     yield _flood(bench, f"one line of {size_mb} MB", floods.write_long_line, size_mb * MB)
 
 
