@@ -173,7 +173,14 @@ class NatsCluster:
             leading = self._leading(stream)
             return leading and sum(peer["current"] for peer in leading[1].get("replicas") or []) == len(self.nodes) - 1
 
-        eventually(lambda: all(map(is_whole, [None, *streams])), "every node of NATS to catch up")
+        try:
+            eventually(lambda: all(map(is_whole, [None, *streams])), "every node of NATS to catch up")
+        except AssertionError as error:
+            states = {
+                stream or "the cluster": (self._leading(stream) or (None, None))[1] for stream in [None, *streams]
+            }
+            logs = "\n".join(node.process.output[-2000:] for node in self.nodes)
+            raise AssertionError(f"{error}: {states}\n{logs}") from None
 
     def _leading(self, stream):
         for number, (node, monitor) in enumerate(zip(self.nodes, self._monitors, strict=True)):
