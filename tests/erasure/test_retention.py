@@ -9,6 +9,7 @@ import tempfile
 from datetime import UTC, datetime, timedelta
 from functools import partial
 
+import nats
 import pytest
 from sqlalchemy import event as sql_event
 
@@ -19,6 +20,7 @@ from rankscope_bundle.scratch import scratch_folder, sweep_scratch_folders
 from rankscope_eventlog import jetstream_blobs
 from rankscope_eventlog.backlog import first_use
 from rankscope_eventlog.errors import MissingBlob
+from rankscope_eventlog.log import describe_blob
 from rankscope_eventlog.sweeping import Sweep
 from rankscope_guardian.breaker import Tally
 from rankscope_guardian.casebook import Casebook
@@ -190,6 +192,17 @@ async def test_a_purge_takes_the_blobs_that_no_event_names(log):
     blobs = [await log.put_blob(run_id, io.BytesIO(b"its event was never written")) for run_id in ("a", "ab")]
     await log.purge("a")
     assert [bool(await content_of(log, blob)) for blob in blobs] == [False, True]
+
+
+@pytest.mark.parametrize("urls", ["cluster"], indirect=True)
+async def test_a_purge_takes_a_blob_that_the_object_stores_own_client_wrote(log, urls):
+    blob = describe_blob("a", io.BytesIO(content := b"its chunks do not name their run"))
+    async with await nats.connect(urls["nats_url"]) as client:
+        await (await client.jetstream().object_store(jetstream_blobs.BUCKET)).put(blob.key, content)
+    await log.emit("api", fresh_id(), EvidenceReceived(run_id="a", pack=blob))
+    assert await content_of(log, blob) == content
+    await log.purge("a")
+    assert await messages_in(urls["nats_url"]) == []
 
 
 @pytest.mark.parametrize("urls", ["embedded"], indirect=True)

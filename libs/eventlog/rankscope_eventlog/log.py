@@ -127,7 +127,10 @@ class EventLog:
             # Oldest first: once a subject's last message is erased, NATS 2.9 finds no last one among the rest.
             after = 0
             while stored := await self.backend.next_of(event_type, run_id, after):
-                after = stored.sequence
+                after, record = stored.sequence, parse(stored)
+                for blob in record.event.blobs() if record else []:  # only its name finds one that NATS's client wrote
+                    if blob.key.startswith(f"{run_id}/") and is_of_a_run(blob.key):
+                        await self.backend.erase_blob(blob.key)
                 await self.backend.erase(stored.sequence)
         if is_of_a_run(run_id):  # anyone with access to NATS can publish a tombstone
             await self.backend.erase_run(run_id)
