@@ -147,6 +147,15 @@ async def test_a_sweep_takes_only_old_blobs_that_nothing_names_or_is_about_to(lo
     assert await first_use(log.backend, "queue", now()) == started
 
 
+async def test_a_sweep_leaves_the_uploads_of_runs_that_the_log_has_lost(log, database):
+    services = Services(log, database)
+    received = await log.last_of(EvidenceReceived, await services.submit(CHATTER))
+    for sequence in range(1, received.sequence + 1):
+        await log.backend.erase(sequence)
+    await sweep_blobs(services.api, much_later())
+    assert await content_of(log, *received.event.blobs())
+
+
 async def test_a_blob_that_is_written_again_while_a_sweep_weighs_it_stays(log, tmp_path, monkeypatch):
     monkeypatch.setattr(jetstream_blobs, "RENEWED_AFTER", timedelta())
     blob = await log.put_blob("a", io.BytesIO(b"a retried upload"))

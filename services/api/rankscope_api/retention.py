@@ -13,7 +13,7 @@ from rankscope_api.service import ApiService
 from rankscope_bundle.scratch import sweep_scratch_folders
 from rankscope_eventlog.sweeping import GRACE, Sweep
 from rankscope_report.words import counted
-from rankscope_schemas.events import BaselinePinned, EvidenceReceived
+from rankscope_schemas.events import BaselinePinned, EvidenceReceived, RunSubmitted
 from rankscope_store import erasing, history
 from rankscope_store.runs import RunFilter, find_run, list_runs
 
@@ -79,13 +79,21 @@ async def sweep_blobs(service: ApiService, before: datetime) -> None:
     """Erases the blobs from before that time which no event names, or is about to."""
 
     async def is_needed(key: str) -> bool:
+        run_id = key.partition("/")[0]
         # In this order, as an event goes from an outbox to the log.
         async with service.database.reading() as connection:
-            is_awaited = await erasing.has_unpublished_events(connection, key.partition("/")[0])
-        return is_awaited or await service.log.names(key)
+            is_awaited = await erasing.has_unpublished_events(connection, run_id)
+        return is_awaited or await service.log.names(key) or await _is_lost_by_the_log(service, run_id)
 
     if swept := await service.log.backend.sweep_blobs(Sweep(before, is_needed)):
         logger.info("erased %s that no event names", counted(swept, "blob"))
+
+
+async def _is_lost_by_the_log(service: ApiService, run_id: str) -> bool:
+    """Then its events may yet be put back, and until they are, its blobs are all that is left of the evidence."""
+    async with service.database.reading() as connection:
+        run = await find_run(connection, run_id)
+    return bool(run) and not await service.log.last_of(RunSubmitted, run_id)
 
 
 async def _keep_write_ahead_log_empty(service: ApiService) -> None:
