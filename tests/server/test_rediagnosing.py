@@ -67,6 +67,15 @@ async def test_a_request_makes_one_revision_by_todays_rules_and_keeps_the_old(se
     assert await services.rows(tables.api.node_tallies, tables.api.node_blames, tables.advisor.advisor_blames) == nodes
 
 
+@on_one_backend
+async def test_an_event_that_comes_again_after_an_upgrade_makes_no_revision(services, monkeypatch):
+    run_id = await services.submit(JOB_LOG, KERNEL_LOGS)
+    await services.drain(services.all)
+    monkeypatch.setattr(diagnose_service, "RULES_VERSION", "tomorrow's")
+    await services.drain(services.all)  # as after a death before an acknowledgement, or when NATS loses a consumer
+    assert len(await services.log.all_of(DiagnosisCompleted, run_id)) == 1
+
+
 def publish_at(time, publish, event):
     return publish(event.model_copy(update={"time": time}))
 

@@ -4,8 +4,10 @@ from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
 from datetime import datetime
+from functools import partial
 from typing import Any
 
+from sqlalchemy import select
 from sqlalchemy.ext.asyncio import AsyncConnection
 
 from rankscope_diagnose.diagnosis import RULES_VERSION, diagnose
@@ -167,12 +169,14 @@ async def _due(connection: AsyncConnection, run_id: str) -> _Task | None:
     entries = await ledger.entries(connection, diagnose_ledger, run_id)
     uploads, requests = finished_uploads(entries), requests_of(entries)
     request_ids = [request.event_id for request in requests]
-    event_id = derived_id(*map(_reading_of, uploads), *request_ids, DiagnosisCompleted.TYPE, RULES_VERSION)
-    if not uploads or await reports.has_diagnosis(connection, event_id):
+    id_under = partial(derived_id, *map(_reading_of, uploads), *request_ids, DiagnosisCompleted.TYPE)
+    # By whichever rules: an event that comes again after an upgrade must not revise an old run, as if it were news.
+    made = await connection.execute(select(diagnoses.c.event_id, diagnoses.c.rules_version).filter_by(run_id=run_id))
+    if not uploads or any(event_id == id_under(rules_version) for event_id, rules_version in made):
         return None
     revision = await reports.latest_revision(connection, run_id) + 1
     again = any(one.type == DiagnosisRequested.TYPE and one.sequence > uploads[-1].received_at for one in requests)
-    return _Task(event_id, uploads, targets_of(entries), revision, request_ids, again)
+    return _Task(id_under(RULES_VERSION), uploads, targets_of(entries), revision, request_ids, again)
 
 
 def _reading_of(upload: Upload) -> str:
