@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING
 from rankscope_catalog.blamed import HOST_FAULTS
 from rankscope_diagnose import blame, doubt, overview, slowdowns
 from rankscope_diagnose.assumed_hours import checked, doubted
+from rankscope_diagnose.half_read import doubted_if_unread
 from rankscope_diagnose.health import assess_health, judge_targets
 from rankscope_diagnose.metrics import measure
 from rankscope_diagnose.model.job import Job
@@ -36,7 +37,7 @@ if TYPE_CHECKING:
     from rankscope_schemas.diagnosis import Diagnosis
 
 # Raise this when a change to the model, the rules or the ranking can change a verdict.
-RULES_VERSION = "4"
+RULES_VERSION = "5"
 
 _MOST_EVIDENCE = 5
 _MOST_FINDINGS = 25  # in each role: more than anyone reads, and an event stays small
@@ -67,7 +68,10 @@ def _job(observations: Observations) -> Job:
 
 def _assess(job: Job, observations: Observations, targets: Mapping[str, float] | None) -> Assessment:
     inputs = sorted(observations.inputs, key=lambda state: state.file)
-    charges = slowdowns.with_costs([Charge(rule, doubted(suspect)) for rule in RULES for suspect in rule.check(job)])
+    failed_files = {state.file for state in inputs if state.state == "failed"}
+    charges = slowdowns.with_costs(
+        [Charge(rule, doubted_if_unread(doubted(its), failed_files)) for rule in RULES for its in rule.check(job)]
+    )
     cause = find_cause(job, charges)
     followed = list(symptoms(job))
 
