@@ -13,6 +13,7 @@ from rankscope_bundle.errors import InputError
 from rankscope_bundle.limits import FACTOR_VARIABLE
 from rankscope_bundle.sources import find_sources
 from rankscope_bundle.stream import Stream
+from rankscope_bundle.walk import walk
 from rankscope_ingest.observe import observe
 from tests.bundle.packing import LOG, tar_of, walked, write, zip_of
 from tests.limits import bombs, cases
@@ -158,3 +159,18 @@ def test_a_flood_that_shrinks_a_thousand_times_is_read_whole(tmp_path):
 def test_a_zip_of_another_compression_is_read(tmp_path, method):
     files = {"a.log": LOG[:50_000], "empty": b""}
     assert walked(write(tmp_path, {"a.zip": zip_of(files, method)})) == files
+
+
+def test_the_factor_that_a_flood_is_told_to_use_lets_it_in(tmp_path, monkeypatch):
+    flood = zstd.compress(b"[W socket.cpp:697] [c10d] poll for socket returned 0, likely a timeout\n" * 500_000) * 25
+    sources = find_sources([write(tmp_path, {"a.log.zst": flood})])
+
+    def read_through():
+        for member in walk(sources):
+            while member.stream.read(MIB):
+                pass
+
+    with pytest.raises(InputError, match="times its size") as refusal:
+        read_through()
+    monkeypatch.setenv(FACTOR_VARIABLE, str(refusal.value).rpartition("=")[2])
+    read_through()

@@ -19,6 +19,7 @@ class Limit:
     problem: str  # with a place for the limit, in its `unit`
     remedy: str
     unit: int = 1
+    raised_by: int = 2  # what a refusal suggests
 
     @property
     def most(self) -> int:
@@ -26,7 +27,8 @@ class Limit:
 
     def refusal(self) -> LimitError:
         problem = self.problem.format(f"{self.most / self.unit:,.10g}")
-        return LimitError(f"{problem}: {self.remedy}, or raise the limits with {FACTOR_VARIABLE}={2 * factor():g}")
+        raised = self.raised_by * factor()
+        return LimitError(f"{problem}: {self.remedy}, or raise the limits with {FACTOR_VARIABLE}={raised:g}")
 
     def check(self, amount: int) -> None:
         if amount > self.most:
@@ -44,7 +46,7 @@ def factor() -> float:
     raise InputError(f"{FACTOR_VARIABLE} must be a number above 0 and up to a million, not {text!r}")
 
 
-# One request to a server. A client compresses what it sends, and a run can take any number of requests.
+# One request to a server. A run can take any number of requests.
 UPLOAD_BYTES = 50 * 10**9
 UPLOAD_FILES = 200_000
 
@@ -57,10 +59,13 @@ FACTS = Limit(1_000_000, "it states more than {} different facts", "give only th
 # Those three are for one file or archive. A diagnosis has twice as much, so a refused one leaves enough for the rest.
 SHARES = 2
 
-# Floods of one message shrink 1,000 times. A run of one byte shrinks 6,800 times with xz, and more with zstd or bzip2.
-RATIO = Limit(4000, "it unpacks to more than {} times its size, as a compression bomb does", "unpack it yourself")
+# A flood of a few messages shrinks 1,000 times. One identical line shrinks 6,700 times with xz and 11,000
+# with zstd, as a bomb does, and a run of one byte 33,000. The factor that is suggested lets those in.
+RATIO = Limit(
+    4000, "it unpacks to more than {} times its size, as a compression bomb does", "unpack it yourself", raised_by=10
+)
 # Deflate, in gzip and zip, reaches 1,030 on a run of one byte, and stays under 700 on whatever repeats a word or more.
-DEFLATE_RATIO = Limit(800, RATIO.problem, RATIO.remedy)
+DEFLATE_RATIO = Limit(800, RATIO.problem, RATIO.remedy, raised_by=RATIO.raised_by)
 # What all files of a diagnosis together may unpack to beyond those ratios, so that a small flood is never refused.
 SPARE_BYTES = 64 * _MIB
 # An archive with more files beyond those ratios is given up. It may hold millions, and each takes time to refuse.
