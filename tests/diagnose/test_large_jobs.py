@@ -57,8 +57,14 @@ def links_down(host):
     return {"train.log": failure, "dmesg.txt": ["[ 9000.100000] mlx5_core 0000:18:00.0 ib0: Link down"]}
 
 
+def garbled_links(host):
+    """No two links are alike, so each is a suspect of its own."""
+    header = "index, utilization.gpu [%], pcie.link.width.current, pcie.link.width.max"
+    return {"train.log": [], "links.csv": [header, *(f"{gpu}, 99 %, {gpu + 1}, {16 + host}" for gpu in range(4))]}
+
+
 each_shape = pytest.mark.parametrize(
-    "shape", [same_exception, different_exceptions, summary, hang, xid, ports, links_down]
+    "shape", [same_exception, different_exceptions, summary, hang, xid, ports, links_down, garbled_links]
 )
 
 

@@ -10,6 +10,7 @@ from rankscope_schemas.report import Confidence
 _SLOW_COLLECTIVES = (Cause.NETWORK_SATURATION, Cause.COLLECTIVE_INEFFICIENCY)
 _SLOW_LINKS = (Cause.PCIE_DEGRADED, Cause.P2P_BLOCKED, Cause.NVLINK_ERROR, Cause.LINK_FAILURE, Cause.RDMA_NOT_USED)
 _SLOW_RANKS = (Cause.GPU_THROTTLED, Cause.STRAGGLER, Cause.DATALOADER_BOTTLENECK, Cause.STORAGE_IO)
+_MAY_HAVE_A_REASON = (*_SLOW_COLLECTIVES, Cause.STRAGGLER, Cause.RDMA_NOT_USED, Cause.TOPOLOGY_MISMATCH)
 _UNMEASURED_SHARE = 0.15  # a fault of unknown cost goes before a mild slowdown, and after one that dominates the step
 _SURE_FIRST = list(Confidence)
 
@@ -34,10 +35,10 @@ def explains(reason: Charge, effect: Charge) -> bool:
 
 def with_costs(charges: Sequence[Charge]) -> list[Charge]:
     """A reason that has no measure of its own costs what it explains."""
-    slowdowns = [charge for charge in charges if charge.suspect.weight is Weight.SLOWDOWN]
+    measured = [charge for charge in charges if charge.suspect.step_share and charge.rule.cause in _MAY_HAVE_A_REASON]
 
     def costed(charge: Charge) -> Charge:
-        shares = [effect.suspect.step_share or 0 for effect in slowdowns if explains(charge, effect)]
+        shares = [effect.suspect.step_share or 0 for effect in measured if explains(charge, effect)]
         if charge.suspect.step_share is not None or not any(shares):
             return charge
         return Charge(charge.rule, replace(charge.suspect, step_share=max(shares)))
@@ -46,7 +47,12 @@ def with_costs(charges: Sequence[Charge]) -> list[Charge]:
 
 
 def worst(slowdowns: Sequence[Charge]) -> Charge:
-    roots = [one for one in slowdowns if not any(explains(other, one) for other in slowdowns)]
+    # A garbled table can give thousands of suspects, so not every pair is tried.
+    roots = [
+        one
+        for one in slowdowns
+        if one.rule.cause not in _MAY_HAVE_A_REASON or not any(explains(other, one) for other in slowdowns)
+    ]
 
     def importance(charge: Charge) -> tuple[bool, float, int, bool, int]:
         suspect = charge.suspect
