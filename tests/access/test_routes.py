@@ -151,6 +151,8 @@ def test_with_no_token_a_sites_own_pages_and_scripts_get_in(server_url):
         behind_proxy = {"Origin": "https://scope.example", "X-Forwarded-Host": "scope.example"}
         for own in ({}, {"Origin": server_url}, OWN_PAGE, behind_proxy):
             assert problem(api.delete("/api/runs/unknown", headers=own), 404)
+        portless = {"Origin": "http://scope.example:8080", "X-Forwarded-Host": "scope.example"}  # nginx's $host
+        assert "with its port" in problem(api.delete("/api/runs/unknown", headers=portless), 403)
         assert "Sign out" not in api.get("/docs").text
 
 

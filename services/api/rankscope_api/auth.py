@@ -19,7 +19,9 @@ _HEALTH = ("/healthz", "/readyz")
 _READING = ("GET", "HEAD", "OPTIONS")
 _NO_TOKEN = "send the server's token as `Authorization: Bearer TOKEN`, or in a browser reload the page to sign in"
 _READ_ONLY = "this token is read-only: a change needs the server's RANKSCOPE_TOKEN"
-_OTHER_SITE = "another site's page may only link to rankscope; a proxy must pass on `Host` or `X-Forwarded-Host`"
+_OTHER_SITE = (
+    "another site's page may only link to rankscope; a proxy must pass on `Host` or `X-Forwarded-Host`, with its port"
+)
 _OTHER_NAME = (
     "this server does not answer to the name in `Host`, which another site may have pointed at it; "
     "if the name is yours, as a proxy's is, start the server with --allow-host NAME"
