@@ -16,6 +16,7 @@ from rankscope_schemas.events import EvidenceRead, EvidenceReceived, FactsObserv
 from rankscope_schemas.facts.base import Place
 from rankscope_schemas.facts.job import Steps
 from rankscope_schemas.report import Input
+from rankscope_store.errors import DatabaseUnavailable
 from tests.server.calls import soon
 from tests.servers import PATIENCE_S
 
@@ -175,7 +176,10 @@ async def test_a_hopeless_event_is_set_aside_and_blocks_nobody(log, error, calls
     assert "s3cret" not in failure.reason
 
 
-@pytest.mark.parametrize(("error", "patience_s"), [(Unavailable("down"), 0), (OSError(errno.ENOSPC, "full"), 600)])
+@pytest.mark.parametrize(
+    ("error", "patience_s"),
+    [(Unavailable("down"), 0), (DatabaseUnavailable(errno.ENOSPC, "full"), 0), (OSError(errno.ENOSPC, "full"), 600)],
+)
 async def test_an_outage_uses_up_no_attempts(log, error, patience_s):
     outages, handled = [error] * 3, asyncio.Event()
 

@@ -42,7 +42,7 @@ class CannotOpen(Exception):
 
 def is_outage(error: Exception) -> bool:
     """The log and the database say so in words. With a number it is the system's, as for a pipe to a dead child."""
-    return isinstance(error, ConnectionError) and error.errno is None
+    return isinstance(error, ConnectionError) and getattr(error, "is_outage", error.errno is None)
 
 
 def may_pass(error: Exception) -> bool:

@@ -2,7 +2,9 @@
 
 
 class DatabaseUnavailable(ConnectionError):
-    """The database cannot be reached now."""
+    """The database cannot be reached now, or is full."""
+
+    is_outage = True  # even if it is full: no one event's rows fill it, and it could not record a dead letter either
 
 
 class DatabaseUnusable(Exception):
