@@ -2,10 +2,12 @@
 
 import logging
 from contextlib import suppress
+from dataclasses import dataclass
 
 from sqlalchemy import select, union_all
 
 from rankscope.replaying.letters import was_set_aside
+from rankscope.server.settings import CannotServe
 from rankscope_eventlog.log import EventLog
 from rankscope_schemas.events import Record, RunDeleted, RunSubmitted
 from rankscope_store import ledger
@@ -21,23 +23,39 @@ _MOST_LOOKED_AT = 200  # at each end, so that a start is never slow
 logger = logging.getLogger(__name__)
 
 
-async def warn_of_mismatch(log: EventLog, database: Database) -> None:
-    """For a server's start. It looks only at the two ends of the tables."""
+@dataclass(frozen=True)
+class Mismatch:
+    words: str
+    stops_the_server: bool  # only where a replay is sure to mend it, or no server could ever start again
+
+
+async def check_tables(log: EventLog, database: Database) -> None:
+    """For a server's start. Raises `CannotServe`, since on such tables it would strand runs and reuse revisions."""
     with suppress(OSError):  # the services will say so
-        if sequence := await foreign_sequence(log, database, newest=1):
-            logger.error(
-                "THE TABLES ARE AHEAD OF THE LOG, which lacks their event %d, so answers may be wrong: "
-                "stop every service, %s, and run `rankscope replay`",
-                sequence,
-                HOW_TO_EMPTY,
-            )
-        elif missed := await _missed_event(log, database):
-            logger.error(
-                "THE TABLES ARE BEHIND THE LOG, and lack run %s's event %d, so runs are missing or out of date: "
-                "stop every service, and run `rankscope replay`",
-                missed.event.subject,
-                missed.sequence,
-            )
+        if mismatch := await find_mismatch(log, database):
+            if mismatch.stops_the_server:
+                raise CannotServe(mismatch.words)
+            logger.error("%s", mismatch.words)
+
+
+async def find_mismatch(log: EventLog, database: Database) -> Mismatch | None:
+    """It looks only at the two ends of the tables."""
+    if sequence := await foreign_sequence(log, database, newest=1):
+        return Mismatch(
+            f"THE TABLES ARE AHEAD OF THE LOG, which lacks their event {sequence}. Check that this is the right log; "
+            f"then stop every service, {HOW_TO_EMPTY}, and run `rankscope replay`",
+            stops_the_server=True,
+        )
+    settled = await log.backend.settled_up_to(_API_QUEUE)
+    async with database.reading() as connection:
+        last = await connection.scalar(select(api_ledger.c.sequence).order_by(api_ledger.c.sequence.desc()).limit(1))
+    if missed := await _missed_event(log, database, settled, last or 0):
+        return Mismatch(
+            f"THE TABLES ARE BEHIND THE LOG, and lack run {missed.event.subject}'s event {missed.sequence}, so runs "
+            "are missing or out of date: stop every service, and run `rankscope replay`",
+            stops_the_server=last is None,  # one missed event may be one that no replay can take either
+        )
+    return None
 
 
 async def foreign_sequence(log: EventLog, database: Database, newest: int | None = None) -> int | None:
@@ -55,12 +73,9 @@ async def foreign_sequence(log: EventLog, database: Database, newest: int | None
     return None
 
 
-async def _missed_event(log: EventLog, database: Database) -> Record | None:
+async def _missed_event(log: EventLog, database: Database, settled: int, last: int) -> Record | None:
     """One that the API's queue is done with, and its ledger lacks: the log's first, or the next after its own last."""
-    settled = await log.backend.settled_up_to(_API_QUEUE)
-    async with database.reading() as connection:
-        last = await connection.scalar(select(api_ledger.c.sequence).order_by(api_ledger.c.sequence.desc()).limit(1))
-    for after in sorted({0, last or 0}):
+    for after in sorted({0, last}):
         record = await _next_of_a_run(log, after, settled)
         if record and not await _is_noted(database, record) and not await _is_excused(log, record):
             return record

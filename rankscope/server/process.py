@@ -7,7 +7,7 @@ import socket
 from contextlib import AsyncExitStack
 from functools import partial
 
-from rankscope.replaying.mismatch import warn_of_mismatch
+from rankscope.replaying.mismatch import check_tables
 from rankscope.server.duties import duties_of
 from rankscope.server.listening import allow_many_connections, listen, serve_http, url_of
 from rankscope.server.logs import Cleaner, start_logging
@@ -69,7 +69,7 @@ async def _serve(
         if isinstance(spare, SpareFile):
             await spare.give_up_if_full()
         await stores.open()
-        await warn_of_mismatch(stores.log, stores.database)
+        await check_tables(stores.log, stores.database)
         for duty in duties:
             tasks.create_task(duty(stopping))
         logger.info("ready: %s, with data in %s", ", ".join(settings.roles), settings.storage)

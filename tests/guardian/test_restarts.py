@@ -20,12 +20,12 @@ def holds_in(folder):
 
 
 def lose_the_database(folder):
-    """The logs stay, and every consumer starts again at their first event."""
+    """The logs stay, and the guardian and the API start again at their first event."""
     for file in (folder / "data").glob("tables.db*"):
         file.unlink()
     for file in (folder / "data").rglob("events.db"):
         with closing(sqlite3.connect(file)) as log:
-            log.executescript("DELETE FROM queues WHERE name LIKE 'guardian%'")
+            log.executescript("DELETE FROM queues WHERE name LIKE 'guardian%' OR name = 'api'")
 
 
 def test_half_the_fleet_trips_the_breaker_which_survives_a_restart(tmp_path, as_guardian, nodes, exporters):

@@ -13,6 +13,7 @@ from rankscope.cli import app
 from rankscope.replaying.opening import replay_in
 from rankscope.replaying.summary import CannotReplay
 from rankscope.server.settings import Storage
+from tests.servers import PATIENCE_S, Rankscope
 from tests.stored.releases import recorded, unpack
 
 
@@ -39,6 +40,14 @@ def test_missing_blobs_are_named_and_the_rest_is_rebuilt(tmp_path):
     assert (result.exit_code, summary["runs"], summary["pending_runs"]) == (1, len(runs) - 1, 2)
     assert {problem["subject"] for problem in summary["problems"]} == {runs["in blobs"], runs["first"]}
     assert f"the blob {runs['first']}/" in result.stdout and "replaying " in result.stderr
+
+
+def test_a_server_whose_tables_are_lost_asks_for_a_replay(tmp_path):
+    unpack("0.1", data := tmp_path / "data")
+    (data / "tables.db").unlink()
+    with Rankscope(tmp_path, "--data", data) as server:
+        assert server.child.wait(PATIENCE_S) == 2
+        assert "`rankscope replay`" in server.output and "Traceback" not in server.output
 
 
 def test_what_is_no_data_folder_is_left_as_it_is(tmp_path):

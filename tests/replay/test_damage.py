@@ -6,9 +6,10 @@ from contextlib import closing
 
 import pytest
 
-from rankscope.replaying.mismatch import warn_of_mismatch
+from rankscope.replaying.mismatch import check_tables, find_mismatch
 from rankscope.replaying.replay import replay
 from rankscope.replaying.summary import CannotReplay
+from rankscope.server.settings import CannotServe
 from rankscope_eventlog.errors import Unavailable
 from rankscope_guardian.fleet import Machine
 from rankscope_schemas.events import DiagnosisCompleted, Event, NodeHeld, RunDeleted, RunFailed, VerdictCorrected
@@ -30,7 +31,7 @@ def copy_tables(source, target):
         old.backup(new)
 
 
-async def test_it_may_be_cut_short_anywhere_and_run_again(embedded, caplog):
+async def test_it_may_be_cut_short_anywhere_and_run_again(embedded):
     async with opened(embedded.storage) as stores, serving(stores) as server:
         await server.upload(paced_job(2), workload="paced")
         rows = await rows_of(stores.database)
@@ -52,9 +53,7 @@ async def test_it_may_be_cut_short_anywhere_and_run_again(embedded, caplog):
                 break
             except Unavailable:
                 cuts += 1
-            caplog.clear()
-            await warn_of_mismatch(stores.log, stores.database)
-            assert "BEHIND THE LOG" in caplog.text, cuts
+            assert "BEHIND THE LOG" in (await find_mismatch(stores.log, stores.database)).words, cuts
         assert cuts > 10 and await rows_of(stores.database) == rows
 
 
@@ -81,7 +80,7 @@ async def test_tables_from_an_older_backup_are_brought_up_to_date(embedded, tmp_
             assert held.type == NodeHeld.TYPE
             async with stores.database.writing("test", "") as connection:  # as if the backup had come a moment earlier
                 await outbox.enqueue(connection, tables.guardian.guardian_outbox, held)
-            await warn_of_mismatch(stores.log, stores.database)
+            await check_tables(stores.log, stores.database)
             assert "BEHIND THE LOG" in caplog.text
             assert (await replay(stores)).problems == []
             assert await rows_of(stores.database, but=_IN_MIND) == rows
@@ -150,7 +149,7 @@ async def test_a_run_whose_purge_was_cut_short_stays_deleted(site):
             assert (summary.runs, summary.deleted_runs, summary.problems, left) == (0, 1, [], {"api_ledger": 1})
 
 
-async def test_tables_that_are_newer_than_the_log_are_refused(embedded, tmp_path, caplog):
+async def test_tables_that_are_newer_than_the_log_are_refused(embedded, tmp_path):
     folder = embedded.storage.folder
     async with opened(embedded.storage):
         pass
@@ -160,8 +159,8 @@ async def test_tables_that_are_newer_than_the_log_are_refused(embedded, tmp_path
     shutil.copy(tmp_path / "backup" / "events.db", folder)
 
     async with opened(embedded.storage) as stores:
-        await warn_of_mismatch(stores.log, stores.database)
-        assert "AHEAD OF THE LOG" in caplog.text
+        with pytest.raises(CannotServe, match="AHEAD OF THE LOG"):
+            await check_tables(stores.log, stores.database)
         for other_events in (0, 20):  # which take the lost ones' places
             for number in range(other_events):
                 await stores.log.emit("api", f"other-{number}", RunDeleted(run_id=f"other-{number}"))

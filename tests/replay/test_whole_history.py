@@ -2,8 +2,9 @@
 
 import pytest
 
-from rankscope.replaying.mismatch import warn_of_mismatch
+from rankscope.replaying.mismatch import check_tables, find_mismatch
 from rankscope.replaying.replay import replay
+from rankscope.server.settings import CannotServe
 from rankscope_schemas.events import EVENT_TYPES
 from tests.replay import story
 from tests.replay.answers import answers
@@ -17,7 +18,7 @@ pytestmark = pytest.mark.anyio
 _IN_MIND = ("guardian_cases", "guardian_notices")
 
 
-async def test_a_replay_gives_the_same_tables_and_answers_and_the_server_carries_on(site, caplog):
+async def test_a_replay_gives_the_same_tables_and_answers_and_the_server_carries_on(site):
     cluster = Cluster(*story.NODES)
     with Webhook() as webhook:
         async with opened(site.storage) as stores:
@@ -25,7 +26,7 @@ async def test_a_replay_gives_the_same_tables_and_answers_and_the_server_carries
                 cast = await story.tell(server)
                 before = await answers(server.http, cast)
             rows, last = await rows_of(stores.database, but=_IN_MIND), await stores.log.backend.last_sequence()
-            await warn_of_mismatch(stores.log, stores.database)
+            assert await find_mismatch(stores.log, stores.database) is None
         assert {row["type"] for row in rows["api_ledger"]} | {"baseline.pinned", "node.held", "node.released"} == set(
             EVENT_TYPES
         )
@@ -34,10 +35,8 @@ async def test_a_replay_gives_the_same_tables_and_answers_and_the_server_carries
 
         await site.lose_the_tables()
         async with opened(site.storage) as stores:
-            assert "THE TABLES" not in caplog.text
-            await warn_of_mismatch(stores.log, stores.database)
-            assert "BEHIND THE LOG" in caplog.text and "`rankscope replay`" in caplog.text
-            caplog.clear()
+            with pytest.raises(CannotServe, match=r"BEHIND THE LOG.*`rankscope replay`"):
+                await check_tables(stores.log, stores.database)
 
             summary = await replay(stores)
             assert (summary.runs, summary.pending_runs, summary.deleted_runs) == (len(runs) - 1, 1, 1)
@@ -47,8 +46,7 @@ async def test_a_replay_gives_the_same_tables_and_answers_and_the_server_carries
             rebuilt["advisor_ledger"] = [row for row in rebuilt["advisor_ledger"] if row["run_id"] != runs["set aside"]]
             assert rebuilt == rows
             assert await stores.log.backend.last_sequence() == last
-            await warn_of_mismatch(stores.log, stores.database)
-            assert "THE TABLES" not in caplog.text
+            assert await find_mismatch(stores.log, stores.database) is None
 
             async with serving(stores, cluster, webhook) as server:
                 await server.stop("ingest")
