@@ -8,6 +8,7 @@ import zipfile
 
 import pytest
 
+from rankscope_bundle import budget
 from rankscope_bundle.compression import zstd
 from rankscope_bundle.errors import InputError
 from rankscope_bundle.limits import FACTOR_VARIABLE
@@ -96,7 +97,22 @@ def test_no_stream_outlives_its_file_with_the_collector_off(tmp_path):
         gc.enable()
 
 
-def test_small_bombs_share_what_is_spared(tmp_path):
+@pytest.mark.parametrize(
+    ("compress", "piece"),
+    [
+        (zstd.compress, b"[W socket.cpp:697] [c10d] poll for socket returned 0, likely a timeout\n"),
+        (gzip.compress, b"\0"),
+    ],
+    ids=["a warning in a loop", "a hole"],
+)
+def test_a_real_log_beyond_the_ratio_is_read_to_its_end(tmp_path, compress, piece):
+    packed = compress(LOG[:2000]) + compress(piece * (40 * MIB // len(piece))) * 10 + compress(b"\n" + XID)
+    observations = observe(find_sources([write(tmp_path, {"a.log.z": packed})]))
+    assert observations.inputs[0].state == "read" and "79" in observations.facts[-1].at.text
+
+
+def test_small_bombs_share_what_is_spared(tmp_path, monkeypatch):
+    monkeypatch.setattr(budget, "SPARE_BYTES", 64 * MIB)
     bomb = zstd.compress(b"some words\n" * (30 * MIB // 11))
     observations = observe(find_sources([write(tmp_path, {f"{number}.zst": bomb for number in range(6)})]))
     assert observations.inputs[0].state == "unrecognised"
@@ -162,6 +178,7 @@ def test_a_zip_of_another_compression_is_read(tmp_path, method):
 
 
 def test_the_factor_that_a_flood_is_told_to_use_lets_it_in(tmp_path, monkeypatch):
+    monkeypatch.setattr(budget, "SPARE_BYTES", 64 * MIB)
     flood = zstd.compress(b"[W socket.cpp:697] [c10d] poll for socket returned 0, likely a timeout\n" * 500_000) * 25
     sources = find_sources([write(tmp_path, {"a.log.zst": flood})])
 

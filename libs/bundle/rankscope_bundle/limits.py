@@ -66,8 +66,9 @@ RATIO = Limit(
 )
 # Deflate, in gzip and zip, reaches 1,030 on a run of one byte, and stays under 700 on whatever repeats a word or more.
 DEFLATE_RATIO = Limit(800, RATIO.problem, RATIO.remedy, raised_by=RATIO.raised_by)
-# What all files of a diagnosis together may unpack to beyond those ratios, so that a small flood is never refused.
-SPARE_BYTES = 64 * _MIB
+# What all files of a diagnosis together may unpack to beyond those ratios. Real logs exceed them: a warning that is
+# printed in a loop, or the hole that a crash leaves. More would make each refusal take over a few seconds.
+SPARE_BYTES = 512 * _MIB
 # An archive with more files beyond those ratios is given up. It may hold millions, and each takes time to refuse.
 BOMBS = 256
 
