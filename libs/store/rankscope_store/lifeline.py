@@ -35,6 +35,7 @@ class Lifeline:
     @contextmanager
     def watching(self) -> Iterator[None]:
         loop = asyncio.get_running_loop()
+        timer: asyncio.TimerHandle
 
         def check() -> None:
             nonlocal timer
