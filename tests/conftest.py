@@ -15,6 +15,11 @@ os.unsetenv("COLUMNS")
 _TIMED = ("tests/torch_jobs/", "tests/tools/probe/", "tests/tools/launch/test_local.py", "tests/tools/collect/")
 
 
+def pytest_runtest_setup(item):
+    if item.get_closest_marker("drill") and not os.environ.get("RANKSCOPE_DRILLS"):
+        pytest.skip("a drill: set RANKSCOPE_DRILLS=1")
+
+
 @pytest.hookimpl(wrapper=True)
 def pytest_runtest_protocol(item):
     if "PYTEST_XDIST_WORKER" not in os.environ:

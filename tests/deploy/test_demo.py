@@ -16,8 +16,6 @@ from examples import closed_loop
 from tests import kubernetes
 from tests.servers import PATIENCE_S, Process
 
-long = pytest.mark.skipif(not os.environ.get("RANKSCOPE_DRILLS"), reason="is slow; set RANKSCOPE_DRILLS=1")
-
 
 @pytest.fixture
 def demo(tmp_path):
@@ -50,7 +48,7 @@ def test_the_loop_closes(demo):
     assert re.search(".*".join(story), demo.output, re.DOTALL), demo.output
 
 
-@long
+@pytest.mark.drill
 @pytest.mark.parametrize(("send", "number"), [(os.killpg, signal.SIGINT), (os.kill, signal.SIGTERM)])
 def test_it_cleans_up_at_a_signal(demo, send, number):
     send(demo.child.pid, number)
@@ -58,7 +56,7 @@ def test_it_cleans_up_at_a_signal(demo, send, number):
     assert "Traceback" not in demo.output
 
 
-@long
+@pytest.mark.drill
 def test_it_fails_when_the_loop_does_not_close(demo):
     [server] = [one for one in demo.servers if "serve" in one.cmdline()]
     server.kill()

@@ -16,7 +16,6 @@ from tests.servers import PATIENCE_S, Process, free_port
 from tests.shipped_rbac import NAMESPACE, apply_shipped_rbac
 
 pytest_plugins = ["tests.kubernetes"]
-long = pytest.mark.skipif(not os.environ.get("RANKSCOPE_DRILLS"), reason="is slow; set RANKSCOPE_DRILLS=1")
 TRAINING = DEPLOY / "lab" / "training"
 
 
@@ -34,7 +33,7 @@ def test_dumps_leave_through_the_log_also_at_sigterm(tmp_path):
     assert (out / "trace_rank_3").read_text() == "stuck\n"
 
 
-@long
+@pytest.mark.drill
 @pytest.mark.parametrize(("drill", "cause"), [((), "healthy"), (("--crash-rank", "1"), "application_error")])
 def test_the_training_job_on_cpus_is_diagnosed(tmp_path, drill, cause):
     container = container_of("lab/training", "training")
@@ -66,7 +65,7 @@ def test_the_training_job_on_cpus_is_diagnosed(tmp_path, drill, cause):
     assert report["metrics"]["step_time_s"] > 0
 
 
-@long
+@pytest.mark.drill
 def test_the_probes_script_gives_its_job_the_running_servers(cluster, tmp_path):
     apply_shipped_rbac(cluster)
     core, jobs = f"/api/v1/namespaces/{NAMESPACE}", f"/apis/batch/v1/namespaces/{NAMESPACE}/jobs"

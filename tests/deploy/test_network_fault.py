@@ -11,7 +11,7 @@ import pytest
 
 from tests.servers import PATIENCE_S, Process
 from tests.tools.probe.probes import faults, node_file
-from tests.tools.probe.test_drills import ADDRESSES, HOSTS, Network, long
+from tests.tools.probe.test_drills import ADDRESSES, HOSTS, Network
 
 SCRIPT = Path(__file__).parents[2] / "deploy/lab/network-fault/inject.sh"
 WIRE = "ip link add eth0 up type veth peer name far && ip link set far up && ip route add default dev eth0"
@@ -101,7 +101,7 @@ def test_a_bad_setting_changes_nothing(host, variables, said):
     assert host.qdiscs() == before
 
 
-@long
+@pytest.mark.drill
 def test_the_probe_names_the_slowed_node_and_then_none(host, tmp_path):
     """`host` is here for its skip."""
     with ExitStack() as stack:

@@ -57,13 +57,17 @@ def answer(folder):
     return verdict.cause, re.sub(r" ?pod=train-0$", "", culprit_label(verdict)) or "none"
 
 
+AS_WRITTEN = {}  # each case's answer, worked out once for all forms
+
+
 def differences(tmp_path, cases, rewrite):
     found = {}
     for number, case in enumerate(cases):
         folder = case.write(tmp_path / str(number))
-        expected = answer(folder)
+        if case.id not in AS_WRITTEN:
+            AS_WRITTEN[case.id] = answer(folder)
         rewrite(folder, case.files)
-        if answer(folder) != expected:
+        if answer(folder) != AS_WRITTEN[case.id]:
             found[case.id] = answer(folder)
     assert len(cases) >= 10
     return found

@@ -9,7 +9,6 @@ import uuid
 import pytest
 
 from tests.erasure.site import rankscope
-from tests.guardian.guarding import drill
 from tests.server.calls import lost_gpu
 from tests.servers import eventually, postgres_rows
 
@@ -112,7 +111,7 @@ def test_a_replay_brings_no_run_back_and_retention_leaves_nothing(site):
         site.stop()
 
 
-@drill
+@pytest.mark.drill
 def test_nothing_is_left_among_many_runs_that_come_and_go(site):
     """Rows move between pages as a table grows, and NATS fills and rewrites its blocks."""
     api, chance, alive, gone = site.apis[0], random.Random(0), {}, []

@@ -8,13 +8,11 @@ import time
 from contextlib import contextmanager
 
 import httpx
-import pytest
 from prometheus_client.parser import text_string_to_metric_families
 
 from tests.faults import rigged_main
 from tests.servers import PATIENCE_S, Process, Rankscope
 
-drill = pytest.mark.skipif(not os.environ.get("RANKSCOPE_DRILLS"), reason="slow; set RANKSCOPE_DRILLS=1")
 BODY = b'--b\r\nContent-Disposition: form-data; name="files"; filename="a.log"\r\n\r\nLunch is at noon.\n\r\n--b--\r\n'
 
 

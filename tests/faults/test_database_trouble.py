@@ -2,7 +2,6 @@
 
 import asyncio
 import errno
-import os
 from contextlib import asynccontextmanager
 
 import pytest
@@ -15,7 +14,6 @@ from rankscope_store.errors import DatabaseUnavailable
 from tests.servers import PATIENCE_S, Postgres
 
 pytestmark = pytest.mark.anyio
-long_drill = pytest.mark.skipif(not os.environ.get("RANKSCOPE_DRILLS"), reason="slow; set RANKSCOPE_DRILLS=1")
 
 
 @pytest.fixture
@@ -95,7 +93,7 @@ async def test_a_kill_undoes_the_open_transaction_and_keeps_the_committed(postgr
             assert list(await connection.scalars(text("SELECT number FROM kept"))) == [1]
 
 
-@pytest.mark.parametrize("when", [pytest.param("idle", marks=long_drill), "in a transaction", "given up on"])
+@pytest.mark.parametrize("when", [pytest.param("idle", marks=pytest.mark.drill), "in a transaction", "given up on"])
 async def test_a_frozen_server_is_an_outage_that_ends(postgres, when):
     async def use_while_frozen():
         if when == "in a transaction":

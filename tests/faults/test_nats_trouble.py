@@ -3,7 +3,6 @@
 import asyncio
 import errno
 import io
-import os
 from contextlib import asynccontextmanager, suppress
 from functools import partial
 from types import SimpleNamespace
@@ -22,7 +21,6 @@ from tests.server.calls import soon
 from tests.servers import PATIENCE_S, Nats, NatsCluster
 
 pytestmark = pytest.mark.anyio
-long_drill = pytest.mark.skipif(not os.environ.get("RANKSCOPE_DRILLS"), reason="slow; set RANKSCOPE_DRILLS=1")
 TYPE, KEY = "run.submitted", f"a/{'0' * 64}"
 
 
@@ -167,7 +165,7 @@ async def test_a_new_leader_is_read_only_once_it_has_caught_up(monkeypatch, stat
     assert elections.states == []
 
 
-@long_drill
+@pytest.mark.drill
 async def test_a_frozen_server_is_an_outage_that_ends(server):
     async with opened(server.url) as backend:
         with server.frozen():
@@ -182,7 +180,7 @@ async def test_a_frozen_server_is_an_outage_that_ends(server):
             await asyncio.gather(*writes, backend.close(), return_exceptions=True)
 
 
-@long_drill
+@pytest.mark.drill
 @pytest.mark.parametrize("sent_bytes", [1, 900_000])
 async def test_a_frozen_leader_is_left_for_another_server(sent_bytes):
     with NatsCluster() as cluster:

@@ -6,7 +6,7 @@ from types import SimpleNamespace
 
 import pytest
 
-from tests.faults.rigged import OpenRequest, Rigged, drill, metric
+from tests.faults.rigged import OpenRequest, Rigged, metric
 from tests.server.calls import CHATTER, JOB, Api, problem
 from tests.servers import Nats, Postgres, eventually
 
@@ -96,7 +96,7 @@ def test_a_503_after_the_event_was_written_names_the_key_that_makes_it_safe_to_r
     assert (run["id"], run["revision"], api.listed(limit=1000)) == (run_id, 1, [run_id, *before])
 
 
-@drill
+@pytest.mark.drill
 def test_a_stop_does_not_wait_for_a_frozen_database(site, tmp_path):
     urls = ["--nats-url", site.nats.url, "--database-url", f"{site.postgres.url}/rankscope"]
     with Rigged(tmp_path, "api", "--grace", 0, *urls) as server, Api(server.ready().url) as api:

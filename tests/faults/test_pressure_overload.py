@@ -19,7 +19,7 @@ from rankscope_api import places
 from rankscope_api.admission import Admission
 from rankscope_api.problems import Problem
 from rankscope_api.routes.waiting import place_to_wait
-from tests.faults.rigged import BODY, OpenRequest, Rigged, drill, metric
+from tests.faults.rigged import BODY, OpenRequest, Rigged, metric
 from tests.server.calls import CHATTER, JOB, Api, problem
 from tests.servers import PATIENCE_S, Process, Rankscope, eventually
 
@@ -169,7 +169,7 @@ async def test_waiting_requests_are_bounded_and_others_need_no_such_place():
         await stack.enter_async_context(place_to_wait(request, 0))
 
 
-@drill
+@pytest.mark.drill
 def test_a_burst_from_epilogues_is_taken_whole(tmp_path):
     with Rankscope(tmp_path) as server, Api(server.ready().url, limits=httpx.Limits(max_connections=300)) as api:
         with ThreadPoolExecutor(300) as pool:
@@ -182,7 +182,7 @@ def test_a_burst_from_epilogues_is_taken_whole(tmp_path):
         assert len(api.listed(cause="gpu_lost", limit=1000)) == 300
 
 
-@drill
+@pytest.mark.drill
 @pytest.mark.anyio
 async def test_a_flood_takes_bounded_memory(tmp_path):
     body = BODY.replace(b"Lunch is at noon.\n", b"Lunch is at noon.\n" * 60_000)

@@ -8,7 +8,7 @@ import psutil
 import pytest
 
 from rankscope_ingest.cores import usable_cores
-from tests.faults.rigged import BODY, OpenRequest, Rigged, drill, metric
+from tests.faults.rigged import BODY, OpenRequest, Rigged, metric
 from tests.server.calls import CHATTER, JOB, Api
 from tests.servers import PATIENCE_S, eventually
 
@@ -54,7 +54,7 @@ def test_work_in_hand_is_finished_and_none_is_taken_until_a_second_signal_hands_
         assert "ERROR" not in server.output
 
 
-@drill
+@pytest.mark.drill
 @pytest.mark.skipif(usable_cores() < 2, reason="with one core, ingest starts no workers")
 def test_a_signal_to_the_whole_process_group_fails_no_run(tmp_path):
     def workers():

@@ -8,8 +8,6 @@ from contextlib import closing
 from datetime import UTC, datetime, timedelta
 from unittest.mock import patch
 
-import pytest
-
 from tests.server.calls import JOB
 from tests.servers import Rankscope, eventually
 
@@ -23,8 +21,6 @@ _STAMPS = {
     r"Tue May 12 [\d:]{8} 2026": "%a %b %d %H:%M:%S %Y",
     r"(?<=[EW])0?512 [\d:]{8}": "%m%d %H:%M:%S",
 }
-
-drill = pytest.mark.skipif(not os.environ.get("RANKSCOPE_DRILLS"), reason="slow; set RANKSCOPE_DRILLS=1")
 
 
 def lost_gpu(host, ago=timedelta(minutes=11)):

@@ -13,7 +13,7 @@ import pytest
 from rankscope_schemas.probe import STRAGGLER_ANNOTATION, StragglerAnnotation
 from rankscope_simulator.exporter import SimulatedExporter
 from rankscope_simulator.writers.evidence import BANNER
-from tests.guardian.guarding import NO_BREAKER, QUICK, Guarding, Nodes, drill, lost_gpu, scraped_again, scraping
+from tests.guardian.guarding import NO_BREAKER, QUICK, Guarding, Nodes, lost_gpu, scraped_again, scraping
 from tests.server.calls import Api
 from tests.servers import eventually, free_port
 from tests.shipped_rbac import kubectl, shipped_kubeconfig
@@ -192,7 +192,7 @@ def test_a_persons_uncordon_stands_until_a_new_fault(server, nodes, gpus):
     ]
 
 
-@drill
+@pytest.mark.drill
 def test_a_cordon_that_a_person_took_over_stays(server, nodes, gpus):
     gpus["retaken"].set(0, "hot")
     server.decided("retaken", 1)

@@ -5,9 +5,11 @@ import sqlite3
 from collections import Counter
 from contextlib import ExitStack, closing
 
+import pytest
+
 from rankscope_eventlog.jetstream import JetStreamBackend
 from rankscope_eventlog.log import EventLog
-from tests.guardian.guarding import NO_BREAKER, QUICK, Guarding, drill, lost_gpu, scraped_again, scraping
+from tests.guardian.guarding import NO_BREAKER, QUICK, Guarding, lost_gpu, scraped_again, scraping
 from tests.server.calls import Api
 from tests.servers import eventually, postgres_rows
 
@@ -137,7 +139,7 @@ async def decisions_in(nats_url):
     return found
 
 
-@drill
+@pytest.mark.drill
 def test_a_cordon_that_was_lifted_and_set_again_while_it_was_away_is_not_its_own(
     tmp_path, as_guardian, nodes, exporters
 ):
@@ -165,7 +167,7 @@ def test_a_cordon_that_was_lifted_and_set_again_while_it_was_away_is_not_its_own
     assert [nodes.is_cordoned(name) for name in gpus] == [True, False]
 
 
-@drill
+@pytest.mark.drill
 def test_an_outage_of_the_api_server_loses_no_decision(tmp_path, own_cluster, as_guardian, nodes, exporters):
     gpus = exporters("cools", "fails")
     for name in gpus:
@@ -187,7 +189,7 @@ def test_an_outage_of_the_api_server_loses_no_decision(tmp_path, own_cluster, as
         assert [nodes.is_cordoned(name) for name in gpus] == [False, True]
 
 
-@drill
+@pytest.mark.drill
 def test_what_is_missing_is_named(tmp_path, own_cluster):
     starts = {
         "Set KUBECONFIG": ("kubernetes", {"KUBECONFIG": tmp_path / "none"}),

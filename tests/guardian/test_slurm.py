@@ -7,7 +7,7 @@ import pytest
 
 from rankscope_guardian.fleet import Fleet, Machine, Order, Refused
 from rankscope_guardian.slurm import SlurmAdapter, machines_in
-from tests.guardian.guarding import NO_BREAKER, QUICK, Guarding, drill, lost_gpu, scraped_again, scraping
+from tests.guardian.guarding import NO_BREAKER, QUICK, Guarding, lost_gpu, scraped_again, scraping
 from tests.server.calls import Api
 from tests.servers import eventually
 from tests.slurm import NODES, slurm_cluster
@@ -70,7 +70,7 @@ def test_it_drains_resumes_and_yields(tmp_path, slurm, exporters):
     assert " ERROR " not in server.output
 
 
-@drill
+@pytest.mark.drill
 def test_a_user_who_may_not_drain_is_told_so_and_may_still_report(tmp_path, slurm, exporters):
     slurm.folder.chmod(0o755)
     variables = {"PATH": slurm.path_with_scontrol("setpriv", "--reuid=65534")}
@@ -84,7 +84,7 @@ def test_a_user_who_may_not_drain_is_told_so_and_may_still_report(tmp_path, slur
     assert shown(slurm, NODES[0]) == (False, None)
 
 
-@drill
+@pytest.mark.drill
 def test_an_outage_of_slurmctld_loses_no_decision(tmp_path, exporters):
     gpus = exporters(node := NODES[0])
     with (

@@ -79,7 +79,7 @@ def test_what_once_crashed(name):
     ],
     ids=["ports", "gpus"],
 )
-@pytest.mark.skipif(not IS_DRILL, reason="slow; set RANKSCOPE_DRILLS=1")
+@pytest.mark.drill
 def test_a_host_with_thousands_of_devices_takes_no_quadratic_time(line):
     files, _ = seeds()[KINDS[0]][0]
     assert survived(files | {"node1/devices.txt": "".join(map(line.format, range(10_000))).encode()})

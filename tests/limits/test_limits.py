@@ -2,7 +2,6 @@
 
 import gc
 import gzip
-import os
 import shutil
 import zipfile
 
@@ -22,7 +21,6 @@ from tests.limits.bombs import GB, MIB
 from tests.limits.capped import diagnosed, run_capped
 from tests.server.calls import EXAMPLE
 
-drill = pytest.mark.skipif(not os.environ.get("RANKSCOPE_DRILLS"), reason="slow; set RANKSCOPE_DRILLS=1")
 XID = b"NVRM: Xid (PCI:0000:c3:00): 79, pid=4411, GPU has fallen off the bus.\n"
 
 
@@ -37,7 +35,7 @@ def job(tmp_path):
     [
         pytest.param(cases.ARCHIVES, id="archives"),
         pytest.param(cases.DOCUMENTS, id="documents"),
-        *(pytest.param({name: case}, id=name, marks=drill) for name, case in cases.SLOW.items()),
+        *(pytest.param({name: case}, id=name, marks=pytest.mark.drill) for name, case in cases.SLOW.items()),
     ],
 )
 def test_each_is_refused_with_its_reason_and_the_job_is_still_diagnosed(job, hostile):

@@ -1,7 +1,6 @@
 """The epilogue on a real Slurm, with a real server in Slurm's namespaces."""
 
 import json
-import os
 import re
 import shutil
 import sys
@@ -13,7 +12,7 @@ import pytest
 from tests.servers import eventually
 from tests.slurm import slurm_cluster
 
-pytestmark = pytest.mark.skipif(not os.environ.get("RANKSCOPE_DRILLS"), reason="set RANKSCOPE_DRILLS=1")
+pytestmark = pytest.mark.drill
 SCRIPT = Path(__file__).parents[2] / "deploy" / "slurm" / "epilog.sh"
 RANKSCOPE = Path(sys.executable).with_name("rankscope")
 NOBODY = ("--uid=65534", "--gid=65534")

@@ -145,7 +145,7 @@ def test_a_folder_is_revised_as_it_grows_and_ends_as_diagnose_does(server_url, l
     assert_is_as_offline(run, logs)
 
 
-@pytest.mark.skipif(not os.environ.get("RANKSCOPE_DRILLS"), reason="set RANKSCOPE_DRILLS=1")
+@pytest.mark.drill
 def test_an_outage_a_rotation_and_a_cut_traceback_lose_nothing(logs, tmp_path):
     port, log, cut = free_port(), logs / "train.log", TRACEBACK.index(b"[rank5]:     loss")
     append(log, RUNNING + TRACEBACK[:cut])

@@ -1,7 +1,6 @@
 """Slow drills, each on an API server of its own. RANKSCOPE_DRILLS=1 runs them."""
 
 import asyncio
-import os
 import signal
 import subprocess
 from contextlib import ExitStack, aclosing
@@ -30,7 +29,7 @@ from tests.server.calls import Api
 from tests.servers import PATIENCE_S, Process, Rankscope, eventually
 from tests.shipped_rbac import shipped_kubeconfig
 
-pytestmark = pytest.mark.skipif(not os.environ.get("RANKSCOPE_DRILLS"), reason="set RANKSCOPE_DRILLS=1")
+pytestmark = pytest.mark.drill
 
 
 @pytest.fixture

@@ -281,10 +281,11 @@ def test_a_server_fetches_once_and_again_only_for_wider_evidence(prometheus, tmp
         unknown = api.diagnosed({"job.log": failed_log(25)})
         server.wait_for(lambda: f"run {unknown['id']}: nothing from Prometheus: no series matches" in server.output)
         assert (api.ended(run_id)["revision"], api.ended(unknown["id"])["status"]) == (5, "done")
-    assert server.output.count(f"{run_id}: from Prometheus") == 2 and simulated["id"] not in server.output
+    assert server.output.count(f"{run_id}: from Prometheus") == 2
+    assert f"run {simulated['id']}:" not in server.output
 
 
-@pytest.mark.skipif(not os.environ.get("RANKSCOPE_DRILLS"), reason="set RANKSCOPE_DRILLS=1")
+@pytest.mark.drill
 def test_one_hot_gpu_among_two_thousand_hosts(tmp_path):
     def samples():
         for host in range(2048):

@@ -1,7 +1,6 @@
 """Every live part at once, on NATS and Postgres, each under its shipped account. Pods' logs come from a stand-in."""
 
 import json
-import os
 import secrets
 from contextlib import ExitStack
 from urllib.parse import urlsplit
@@ -17,7 +16,7 @@ from tests.shipped_rbac import shipped_kubeconfig
 from tests.webhook import SECRET, Webhook
 
 pytest_plugins = ["tests.kubernetes"]
-pytestmark = pytest.mark.skipif(not os.environ.get("RANKSCOPE_DRILLS"), reason="set RANKSCOPE_DRILLS=1")
+pytestmark = pytest.mark.drill
 
 
 def scraping_prometheus(stack, folder, exporters):

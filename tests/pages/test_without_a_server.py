@@ -1,7 +1,6 @@
 """The report as one file, and the static site. RANKSCOPE_DRILLS=1 adds the export of every scenario."""
 
 import json
-import os
 import shutil
 import subprocess
 import sys
@@ -236,7 +235,7 @@ def test_a_mistake_is_one_line_and_writes_nothing(tmp_path):
     assert not any(tmp_path.iterdir())
 
 
-@pytest.mark.skipif(not os.environ.get("RANKSCOPE_DRILLS"), reason="is slow; set RANKSCOPE_DRILLS=1")
+@pytest.mark.drill
 def test_every_scenario_is_exported_and_gives_the_same_bytes_again(page, site, tmp_path):
     first, second = tmp_path / "first", shutil.copytree(site, tmp_path / "second")
     runs = offline.json("export", first)["runs"]

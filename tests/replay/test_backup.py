@@ -13,7 +13,6 @@ import pytest
 from rankscope.server.settings import Storage
 from rankscope_eventlog.backend import EVENTS, OBSERVATIONS
 from rankscope_eventlog.jetstream_blobs import BLOB_STREAM
-from tests.guardian.guarding import drill
 from tests.replay.in_process import opened, serving
 from tests.server.calls import CHATTER, JOB_LOG, KERNEL_LOGS
 from tests.servers import Nats, NatsCluster, Postgres
@@ -101,7 +100,7 @@ async def test_a_data_folder_beside_its_running_server(tmp_path):
 
 @needs("pg_dump", "pg_restore")
 @pytest.mark.anyio
-@pytest.mark.parametrize("kind", [Nats, pytest.param(NatsCluster, marks=drill)])
+@pytest.mark.parametrize("kind", [Nats, pytest.param(NatsCluster, marks=pytest.mark.drill)])
 async def test_nats_and_postgres(tmp_path, kind):
     with ExitStack() as stack:
         # Not the shared Postgres, which may be a container's, and newer than this machine's pg_dump.

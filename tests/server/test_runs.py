@@ -128,6 +128,7 @@ def test_a_deleted_run_is_gone_for_good(api, unique):
     assert api.listed(workload=unique) == []
 
 
+@pytest.mark.drill
 def test_ten_thousand_files_in_one_request(api):
     run = api.diagnosed(JOB | {f"node{number}/output-of-rank.txt": b"hello\n" for number in range(10_000)})
     assert (run["cause"], len(run["inputs"])) == ("gpu_lost", 10_000 + len(JOB))

@@ -9,13 +9,10 @@ import tarfile
 from contextlib import contextmanager, suppress
 from pathlib import Path
 
-import pytest
-
 import rankscope
 from tests.servers import PATIENCE_S
 
 COLLECT = (sys.executable, "-m", "rankscope", "collect")
-drill = pytest.mark.skipif(not os.environ.get("RANKSCOPE_DRILLS"), reason="a drill: set RANKSCOPE_DRILLS=1")
 
 
 class Bundle:

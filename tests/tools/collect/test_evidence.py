@@ -11,7 +11,7 @@ import pytest
 
 import rankscope
 from tests.servers import eventually
-from tests.tools.collect.bundles import Bundle, drill, is_running, until
+from tests.tools.collect.bundles import Bundle, is_running, until
 
 STAGED = "out.tgz.parts-*/maple"
 XID = "NVRM: Xid (PCI:0000:3b:00): 79, pid=4411, GPU has fallen off the bus."
@@ -28,7 +28,7 @@ def log_now(node, *messages):
     subprocess.run(["sh", "-c", "; ".join(log(its, "-20 seconds") for its in messages)], cwd=node.folder, check=True)
 
 
-@pytest.mark.parametrize("is_busy", [pytest.param(False, marks=drill), True])
+@pytest.mark.parametrize("is_busy", [pytest.param(False, marks=pytest.mark.drill), True])
 def test_a_healthy_command_on_a_host_with_a_past_raises_no_alarm(node, is_busy):
     node.install_gpus()
     log_now(node, XID, OOM)
@@ -58,8 +58,10 @@ def test_a_tools_complaint_counts_only_for_a_command_that_failed(node):
     "complaint",
     [
         "Failed to initialize NVML: Driver/library version mismatch",
-        pytest.param("NVIDIA-SMI has failed because it couldn't communicate with the NVIDIA driver.", marks=drill),
-        pytest.param("No devices were found", marks=drill),
+        pytest.param(
+            "NVIDIA-SMI has failed because it couldn't communicate with the NVIDIA driver.", marks=pytest.mark.drill
+        ),
+        pytest.param("No devices were found", marks=pytest.mark.drill),
     ],
 )
 def test_a_tools_complaint_does_not_outrank_the_commands_own_error(node, complaint):

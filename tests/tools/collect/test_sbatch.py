@@ -8,7 +8,7 @@ import pytest
 
 from tests.servers import eventually
 from tests.slurm import NODES, slurm_cluster
-from tests.tools.collect.bundles import Bundle, drill, until
+from tests.tools.collect.bundles import Bundle, until
 
 SCRIPT = Path(__file__).parents[3] / "deploy" / "slurm" / "collect.sbatch"
 STEPS = 'for step in $(seq 9999); do echo "step $step loss 2.5"; sleep 0.1; done'
@@ -32,7 +32,7 @@ def submit(slurm, folder, *arguments, options=()):
     return slurm.submit("--nodes=2", *options, SCRIPT, *arguments, cwd=folder, PATH=path, GLOO_SOCKET_IFNAME="lo")
 
 
-@pytest.fixture(params=["shell", pytest.param("torchrun", marks=drill)])
+@pytest.fixture(params=["shell", pytest.param("torchrun", marks=pytest.mark.drill)])
 def training(request):
     """A job of two ranks, to which a rank that is to fail may be added."""
     if request.param == "shell":
@@ -83,7 +83,7 @@ def test_a_signal_to_the_batch_script_reaches_the_command_which_has_all_the_jobs
     assert [bundle.text("job/stdout.log", node) for node in NODES] == ["step 3 \n3\n"] * 2
 
 
-@drill
+@pytest.mark.drill
 def test_a_time_limit_leaves_a_bundle_though_the_command_ignores_it(slurm, tmp_path):
     job = submit(slurm, tmp_path, "--", "sh", "-c", f"trap '' TERM; {STEPS}", options=["--time=1"])
     eventually(lambda: slurm.show(job, "Reason") == "TimeLimit")
@@ -92,7 +92,7 @@ def test_a_time_limit_leaves_a_bundle_though_the_command_ignores_it(slurm, tmp_p
     eventually(lambda: not slurm.strays(), "the job's processes to end")
 
 
-@drill
+@pytest.mark.drill
 def test_a_node_that_dies_costs_no_evidence(tmp_path):
     with slurm_cluster() as slurm:
         job = submit(slurm, tmp_path, "--", "sh", "-c", STEPS, options=["--no-requeue"])

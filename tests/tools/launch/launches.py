@@ -1,13 +1,11 @@
 """Runs `launch` as a user does."""
 
 import json
-import os
 import subprocess
 import sys
 from contextlib import contextmanager
 from pathlib import Path
 
-import pytest
 from typer.testing import CliRunner
 
 from rankscope.cli import app
@@ -16,7 +14,6 @@ from tests.servers import PATIENCE_S
 LAUNCH = (sys.executable, "-m", "rankscope", "launch")
 TRAIN = Path(__file__).with_name("train.py")
 ODD_WORDS = ["$(touch made)", "`touch made`", "a b'c\"d", "$HOME", "$$", "$$(HOME)", "two\n#SBATCH --hold", "", "1e3"]
-drill = pytest.mark.skipif(not os.environ.get("RANKSCOPE_DRILLS"), reason="a drill: set RANKSCOPE_DRILLS=1")
 
 
 def here(*arguments):

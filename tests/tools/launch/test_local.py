@@ -13,7 +13,7 @@ import psutil
 import pytest
 
 from tests.servers import PATIENCE_S, eventually
-from tests.tools.launch.launches import ODD_WORDS, TRAIN, drill, here, launched, record_in, refusal, started
+from tests.tools.launch.launches import ODD_WORDS, TRAIN, here, launched, record_in, refusal, started
 
 # Its child has a session of its own, as torchrun's workers do, and outlives it.
 LEAVES_A_CHILD = "setsid sleep 600 >/dev/null 2>&1 & echo $! > pid.part; mv pid.part pid; wait"
@@ -32,7 +32,7 @@ def test_torchrun_takes_its_size_from_launch(torch_python):
     assert (result["exit_code"], [path.read_text() for path in Path().glob("rank?")]) == (0, ["INFO\n"] * 3)
 
 
-@drill
+@pytest.mark.drill
 def test_the_loop_closes_on_a_real_torchrun_job(torch_python):
     torchrun = (torch_python, "-m", "torch.distributed.run", "--standalone", TRAIN, "--loader-workers", 0)
     slow = launched("--out=slow", "--procs-per-node=2", "--add=traces", "--", *torchrun)
@@ -54,7 +54,7 @@ def test_the_time_limit_ends_all_of_the_job():
     eventually(lambda: not Path("pid").exists() or child_is_gone())
 
 
-@pytest.mark.parametrize("prelude", ["", pytest.param("trap '' TERM; ", marks=drill)])
+@pytest.mark.parametrize("prelude", ["", pytest.param("trap '' TERM; ", marks=pytest.mark.drill)])
 def test_ctrl_c_ends_all_of_the_job_and_keeps_its_evidence(prelude):
     with started("--out=run", "--", "sh", "-c", prelude + LEAVES_A_CHILD) as process:
         eventually(Path("pid").exists)
@@ -122,7 +122,7 @@ def test_a_dry_run_changes_nothing_and_its_script_keeps_arguments_as_text(on, mo
     assert not Path("made").exists()
 
 
-@drill
+@pytest.mark.drill
 @pytest.mark.skipif(not shutil.which("mpirun") or os.geteuid(), reason="needs Open MPI, and root for a namespace")
 def test_the_rank_that_died_under_mpirun_is_named(monkeypatch):
     monkeypatch.setenv("OMPI_ALLOW_RUN_AS_ROOT", "1")

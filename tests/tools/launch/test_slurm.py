@@ -10,7 +10,7 @@ import pytest
 
 from tests.servers import eventually
 from tests.slurm import NODES, slurm_cluster
-from tests.tools.launch.launches import LAUNCH, TRAIN, drill, record_in
+from tests.tools.launch.launches import LAUNCH, TRAIN, record_in
 
 
 @pytest.fixture(scope="module")
@@ -43,14 +43,14 @@ def test_each_node_learns_its_rank_and_where_to_meet(slurm):
     assert [Path(node).read_text() for node in NODES] == [f"{rank}/2 {NODES[0]} INFO $(id)\n" for rank in range(2)]
 
 
-@drill
+@pytest.mark.drill
 def test_torchrun_meets_across_two_nodes_and_its_culprit_is_named(slurm, torch_python):
     result = fails_on_its_second_node(slurm, torch_python)
     assert [(culprit["rank"], culprit["host"]) for culprit in result["verdict"]["culprits"]] == [(1, NODES[1])]
     assert (result["exit_code"], result["job"]["job_id"]) == (1, result["run"]["job_id"])
 
 
-@drill
+@pytest.mark.drill
 def test_the_loop_closes_with_the_c10d_rendezvous(slurm, torch_python):
     fails_on_its_second_node(slurm, torch_python, "--rdzv-backend=c10d")
     result = launch(slurm, "--from=run", "--set=batch_size=1")
@@ -69,7 +69,7 @@ def test_a_job_that_slurm_refuses_leaves_nothing(slurm):
     assert "Slurm refused the job: invalid partition specified: nowhere" in result["stderr"]
 
 
-@drill
+@pytest.mark.drill
 def test_ctrl_c_cancels_the_job(slurm):
     script = '(until [ -e running ]; do sleep 0.1; done; kill -INT $$) & exec "$@"'
     job = ("--set", f"exclude={NODES[0]}", "--", "sh", "-c", "hostname > running; exec sleep 600")
@@ -78,7 +78,7 @@ def test_ctrl_c_cancels_the_job(slurm):
     assert slurm.show(record_in("run")["job_id"], "JobState") == "CANCELLED"
 
 
-@drill
+@pytest.mark.drill
 def test_a_job_that_waits_too_long_is_withdrawn(slurm):
     slurm.run("scontrol", "update", "partition=main", "state=down")
     try:
@@ -89,13 +89,13 @@ def test_a_job_that_waits_too_long_is_withdrawn(slurm):
     assert "PartitionDown" in result["verdict"]["summary"]
 
 
-@drill
+@pytest.mark.drill
 def test_a_command_that_the_nodes_lack_did_not_start(slurm):
     result = launch(slurm, "--on=slurm", "--nodes=2", "--", "no-such-program")
     assert result["verdict"]["cause"] == "not_started", result["verdict"]
 
 
-@drill
+@pytest.mark.drill
 @pytest.mark.skipif(not shutil.which("mpirun"), reason="needs Open MPI")
 def test_mpirun_fills_the_allocation(slurm):
     program = ("/bin/sh", "-c", 'echo "$(hostname) $NCCL_DEBUG" > "rank$OMPI_COMM_WORLD_RANK"')
@@ -105,6 +105,6 @@ def test_mpirun_fills_the_allocation(slurm):
     assert [Path(f"rank{rank}").read_text() for rank in range(4)] == [f"{node} INFO\n" for node in sorted(NODES * 2)]
 
 
-@drill
+@pytest.mark.drill
 def test_slurm_keeps_the_time_limit(slurm):
     assert launch(slurm, "--on=slurm", "--time-limit=60", "--", "sleep", 600)["verdict"]["cause"] == "time_limit"

@@ -14,7 +14,6 @@ from tests.tools.probe.probes import faults, fleet, node_file, result_of
 HOSTS = {f"n{number}": f"192.0.2.{number}" for number in range(1, 5)}
 ADDRESSES = {name: f"{host}:7373" for name, host in HOSTS.items()}
 ROUNDS = 50
-long = pytest.mark.skipif(not os.environ.get("RANKSCOPE_DRILLS"), reason="takes minutes; set RANKSCOPE_DRILLS=1")
 
 
 class Network:
@@ -102,7 +101,7 @@ def test_the_probers_own_node_makes_no_other_a_straggler(network):
     assert [node["name"] for node in result["nodes"] if not node["compared"]] == ["n1"]
 
 
-@long
+@pytest.mark.drill
 def test_a_slow_link_that_all_share_blames_none_and_hides_none(network, tmp_path):
     addresses = {f"alias{number}": ADDRESSES[f"n{1 + number % 3}"] for number in range(60)} | {"n4": ADDRESSES["n4"]}
     nodes = node_file(tmp_path / "many.yaml", addresses)
@@ -112,7 +111,7 @@ def test_a_slow_link_that_all_share_blames_none_and_hides_none(network, tmp_path
             assert faults(network.probe(nodes=nodes)) == {"n4": "straggler"}
 
 
-@long
+@pytest.mark.drill
 @pytest.mark.parametrize("busy", [False, True], ids=["idle", "busy"])
 @pytest.mark.parametrize("mode", [(), ("--pairwise",)], ids=["direct", "pairwise"])
 def test_healthy_rounds_raise_no_alarm(network, tmp_path, mode, busy):
@@ -121,7 +120,7 @@ def test_healthy_rounds_raise_no_alarm(network, tmp_path, mode, busy):
     assert found == {}
 
 
-@long
+@pytest.mark.drill
 @pytest.mark.parametrize("mode", [(), ("--pairwise",)], ids=["direct", "pairwise"])
 @pytest.mark.parametrize(("size", "slow"), [(2, 1), (3, 1), (3, 2), (4, 2), (4, 3)])
 def test_slow_nodes_are_found_however_many_on_busy_cores(network, tmp_path, mode, size, slow):
