@@ -69,6 +69,7 @@ class Drill:
             return observed
 
     def _strike(self, kinds: Sequence[str], wave: Sequence[Job]) -> None:
+        self._wait(lambda: self._count("run.submitted") >= len(self._sent))  # or all the kills meet the first few runs
         victims = [self._site.victims[kind](self._chance) for kind in kinds]
         cue = _CUES.get(kinds[0]) or self._chance.choice(list(_CUES.values()))
         aim_s, outage_s = self._chance.uniform(0, _LONGEST_AIM_S), self._chance.uniform(0, _LONGEST_OUTAGE_S)

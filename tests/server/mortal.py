@@ -14,6 +14,7 @@ from pathlib import Path
 
 from rankscope.cli import main
 from rankscope.server import duties, process, stores  # noqa: F401 - before the forks
+from rankscope_eventlog import suspects
 from rankscope_eventlog.consumer import consume
 from rankscope_ingest import service as ingest_service
 
@@ -42,6 +43,7 @@ def live(folder):
     ingest_service.observe = partial(read_dangerously, folder, ingest_service.observe, threading.Event())
     if not os.environ.get("RANKSCOPE_DRILLS"):  # a drill waits the real 15 s after each death
         stores.JetStreamBackend = partial(stores.JetStreamBackend, loan_s=2)
+        suspects.PAUSE_BEFORE_TRIAL_S = 0
         duties.consume = lambda log, one, *rest, **options: consume(
             log, replace(one, heartbeat_s=0.2), *rest, **options
         )

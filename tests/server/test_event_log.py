@@ -8,6 +8,7 @@ from contextlib import asynccontextmanager
 
 import pytest
 
+from rankscope_eventlog import suspects
 from rankscope_eventlog.consumer import Consumer, consume
 from rankscope_eventlog.errors import MissingBlob, Unavailable, Unprocessable
 from rankscope_eventlog.log import EventLog
@@ -207,6 +208,29 @@ async def test_an_event_is_not_blamed_for_deaths_that_it_only_waited_through(log
     async with consuming(log, handle):
         await handled.wait()
     assert await log.last_of(RunFailed, "a") is None
+
+
+async def test_a_process_that_is_killed_after_every_start_convicts_nobody(log, monkeypatch):
+    class Killed(BaseException):
+        pass
+
+    event, trials = (await submit(log, "a")).event, []
+
+    async def live():
+        async with suspects.Suspect(log.backend, "ingest", event).on_trial():
+            trials.append(event.id)
+            raise Killed
+
+    monkeypatch.setattr(suspects, "PAUSE_BEFORE_TRIAL_S", PATIENCE_S)
+    with pytest.raises(Killed):
+        await live()
+    for _ in range(DEATHS_ALONE):
+        with pytest.raises(TimeoutError):
+            await asyncio.wait_for(live(), 0.1)
+    monkeypatch.setattr(suspects, "PAUSE_BEFORE_TRIAL_S", 0)
+    with pytest.raises(Killed):
+        await live()
+    assert len(trials) == 2
 
 
 async def test_a_stop_is_no_death(log):

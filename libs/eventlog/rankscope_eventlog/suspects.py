@@ -17,9 +17,11 @@ from rankscope_schemas.events import Event
 
 # One redelivery is what any restart brings, and is not worth holding up the process for.
 SUSPECT_FROM_DELIVERY = 3
-# Five deaths in all: 75 s on NATS, and about five minutes of Kubernetes's back-off. With fewer, a spell of kills
+# Five deaths in all: 90 s on NATS, and about five minutes of Kubernetes's back-off. With fewer, a spell of kills
 # from outside would too easily hit one innocent event each time.
 DEATHS_ALONE = 3
+# For each death so far. A process that is killed soon after every start would otherwise convict whatever it takes first.
+PAUSE_BEFORE_TRIAL_S = 5
 # Then other events go on, as a suspect may be an hour's honest work. Other suspects still wait, so none is blamed.
 _LONGEST_HOLD_UP_S = 30
 
@@ -83,6 +85,8 @@ class Suspect:
         """Around one attempt. Raises `Unprocessable` if the suspect has had its last."""
         if self._deaths is None:  # once, or a mark that an outage kept us from erasing would count
             self._deaths = sum([await self._has(mark) for mark in self._marks])
+            if self._deaths < DEATHS_ALONE:
+                await asyncio.sleep(self._deaths * PAUSE_BEFORE_TRIAL_S)
         if self._deaths >= DEATHS_ALONE:
             raise Unprocessable(f"{self._queue} died {self._deaths} times while it handled only this; out of memory?")
         async with floor().alone():
