@@ -20,7 +20,7 @@ SUSPECT_FROM_DELIVERY = 3
 # Five deaths in all: 90 s on NATS, and about five minutes of Kubernetes's back-off. With fewer, a spell of kills
 # from outside would too easily hit one innocent event each time.
 DEATHS_ALONE = 3
-# For each death so far. A process that is killed soon after every start would otherwise convict whatever it takes first.
+# For each death so far. A process that is killed soon after every start would else convict whatever it takes first.
 PAUSE_BEFORE_TRIAL_S = 5
 # Then other events go on, as a suspect may be an hour's honest work. Other suspects still wait, so none is blamed.
 _LONGEST_HOLD_UP_S = 30
