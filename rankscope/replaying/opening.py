@@ -1,6 +1,7 @@
 """Opens the stores for one replay. A server would wait for them, or make them; a command says what is wrong."""
 
 import asyncio
+from contextlib import suppress
 
 from rankscope.replaying.replay import Progress, replay
 from rankscope.replaying.summary import CannotReplay, Summary
@@ -11,6 +12,7 @@ from rankscope_eventlog.errors import CannotOpen
 from rankscope_store.errors import DatabaseUnusable
 
 _NATS_WAIT_S = 15  # a cluster that has just started takes some seconds to elect its leaders
+_ATTEMPTS, _PAUSE_S = 4, 4  # and may elect again as its nodes catch up
 
 
 async def replay_in(storage: Storage, progress: Progress, nats_wait_s: float = _NATS_WAIT_S) -> Summary:
@@ -40,6 +42,10 @@ async def _open(stores: Stores, wait_s: float | None) -> None:
 
 
 async def _replay(stores: Stores, progress: Progress) -> Summary:
+    for _ in range(_ATTEMPTS - 1):
+        with suppress(ConnectionError):
+            return await replay(stores, progress)
+        await asyncio.sleep(_PAUSE_S)
     try:
         return await replay(stores, progress)
     except OSError as error:
