@@ -3,6 +3,7 @@
 import asyncio
 import errno
 import io
+import itertools
 import math
 from contextlib import asynccontextmanager
 
@@ -210,27 +211,31 @@ async def test_an_event_is_not_blamed_for_deaths_that_it_only_waited_through(log
     assert await log.last_of(RunFailed, "a") is None
 
 
-async def test_a_process_that_is_killed_after_every_start_convicts_nobody(log, monkeypatch):
+@pytest.mark.parametrize(("other_deaths", "trials_wanted"), [(0, DEATHS_ALONE), (2, DEATHS_ALONE + 2), (40, 10)])
+async def test_deaths_from_another_cause_raise_what_it_takes_to_convict(log, monkeypatch, other_deaths, trials_wanted):
     class Killed(BaseException):
         pass
 
-    event, trials = (await submit(log, "a")).event, []
+    event, deliveries, trials = (await submit(log, "a")).event, itertools.count(SUSPECT_FROM_DELIVERY), []
 
     async def live():
-        async with suspects.Suspect(log.backend, "ingest", event).on_trial():
+        async with suspects.Suspect(log.backend, "ingest", event, next(deliveries)).on_trial():
             trials.append(event.id)
             raise Killed
 
     monkeypatch.setattr(suspects, "PAUSE_BEFORE_TRIAL_S", PATIENCE_S)
     with pytest.raises(Killed):
         await live()
-    for _ in range(DEATHS_ALONE):
+    for _ in range(other_deaths):  # each life ends before the pause does
         with pytest.raises(TimeoutError):
-            await asyncio.wait_for(live(), 0.1)
+            await asyncio.wait_for(live(), 0.01)
     monkeypatch.setattr(suspects, "PAUSE_BEFORE_TRIAL_S", 0)
-    with pytest.raises(Killed):
+    for _ in range(trials_wanted - 1):
+        with pytest.raises(Killed):
+            await live()
+    with pytest.raises(Unprocessable, match=f"died {trials_wanted} times"):
         await live()
-    assert len(trials) == 2
+    assert len(trials) == trials_wanted
 
 
 async def test_a_stop_is_no_death(log):

@@ -103,7 +103,7 @@ async def _see_through(log: EventLog, consumer: Consumer, delivery: Delivery, si
     try:
         if (record := parse(delivery.stored)) and _is_wanted(consumer, event := record.event, since):
             if delivery.attempt >= SUSPECT_FROM_DELIVERY:
-                suspect = Suspect(log.backend, consumer.queue, event)
+                suspect = Suspect(log.backend, consumer.queue, event, delivery.attempt)
             with measures.handling(consumer.queue, event):
                 if reason := await _try_until_settled(log, consumer, record, suspect):
                     await patiently(lambda: letters.set_aside(log, consumer.service, consumer.lane, event, reason))

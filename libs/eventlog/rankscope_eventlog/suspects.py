@@ -17,10 +17,12 @@ from rankscope_schemas.events import Event
 
 # One redelivery is what any restart brings, and is not worth holding up the process for.
 SUSPECT_FROM_DELIVERY = 3
-# Five deaths in all: 90 s on NATS, and about five minutes of Kubernetes's back-off. With fewer, a spell of kills
+# Five deaths in all: about 90 s on NATS, and about five minutes of Kubernetes's back-off. With fewer, a spell of kills
 # from outside would too easily hit one innocent event each time.
 DEATHS_ALONE = 3
-# For each death so far. A process that is killed soon after every start would else convict whatever it takes first.
+# Each death that came while it was not on trial shows another cause at work, and so one more is needed, up to this.
+_MOST_DEATHS = 10
+# After a first death, a trial keeps clear of the process's start, and a tenth of this clear of other handlers' work.
 PAUSE_BEFORE_TRIAL_S = 5
 # Then other events go on, as a suspect may be an hour's honest work. Other suspects still wait, so none is blamed.
 _LONGEST_HOLD_UP_S = 30
@@ -74,9 +76,9 @@ def floor() -> Floor:
 
 
 class Suspect:
-    def __init__(self, backend: Backend, queue: str, event: Event) -> None:
-        self._backend, self._queue = backend, queue
-        names = (f"{queue}\n{event.subject}\n{event.id}\n{death}" for death in range(DEATHS_ALONE))
+    def __init__(self, backend: Backend, queue: str, event: Event, delivery: int) -> None:
+        self._backend, self._queue, self._delivery = backend, queue, delivery
+        names = (f"{queue}\n{event.subject}\n{event.id}\n{death}" for death in range(_MOST_DEATHS))
         self._marks = [f"queues/{hashlib.sha256(name.encode()).hexdigest()}" for name in names]
         self._deaths: int | None = None
 
@@ -84,12 +86,14 @@ class Suspect:
     async def on_trial(self) -> AsyncIterator[None]:
         """Around one attempt. Raises `Unprocessable` if the suspect has had its last."""
         if self._deaths is None:  # once, or a mark that an outage kept us from erasing would count
-            self._deaths = sum([await self._has(mark) for mark in self._marks])
-            if self._deaths < DEATHS_ALONE:
-                await asyncio.sleep(self._deaths * PAUSE_BEFORE_TRIAL_S)
-        if self._deaths >= DEATHS_ALONE:
+            self._deaths = await self._count_marks()
+        other_deaths = max(self._delivery - SUSPECT_FROM_DELIVERY - self._deaths, 0)
+        if self._deaths >= min(DEATHS_ALONE + other_deaths, _MOST_DEATHS):
             raise Unprocessable(f"{self._queue} died {self._deaths} times while it handled only this; out of memory?")
+        pause_s = PAUSE_BEFORE_TRIAL_S if self._deaths else 0
+        await asyncio.sleep(pause_s)
         async with floor().alone():
+            await asyncio.sleep(pause_s / 10)
             mark = self._marks[self._deaths]
             try:
                 await self._backend.put_blob(mark, io.BytesIO(b"on trial"))
@@ -100,8 +104,14 @@ class Suspect:
             await self._erase(mark)
 
     async def close_case(self) -> None:
-        for mark in self._marks:
+        for mark in reversed(self._marks[: (self._deaths or 0) + 1]):
             await self._erase(mark)
+
+    async def _count_marks(self) -> int:
+        count = 0
+        while count < len(self._marks) and await self._has(self._marks[count]):
+            count += 1
+        return count
 
     async def _has(self, mark: str) -> bool:
         try:
