@@ -2,6 +2,7 @@
 
 import fcntl
 import os
+import re
 import uuid
 from pathlib import Path
 
@@ -13,6 +14,19 @@ os.unsetenv("COLUMNS")
 
 # They judge how long real work takes, so no other test runs beside them.
 _TIMED = ("tests/torch_jobs/", "tests/tools/probe/", "tests/tools/launch/test_local.py", "tests/tools/collect/")
+
+
+# Further cases on a real system that another test of the same file, or the other backend, already runs.
+_FURTHER_CASES = re.compile(
+    r"test_broken_rank_is_named\[(crash|mismatch)|test_slowness_is_named\[slow_loader"
+    r"|server/test_(baselines|simulations|bad_requests)\.py::.*\[cluster|test_an_outage_gets_503_and_passes\[\w+-frozen"
+    r"|test_a_bomb_fails_its_run.*\[cluster|test_memory_does_not_grow_with_the_upload\[cluster"
+)
+
+
+def pytest_itemcollected(item):
+    if _FURTHER_CASES.search(item.nodeid):
+        item.add_marker("drill")
 
 
 def pytest_runtest_setup(item):

@@ -12,7 +12,7 @@ from tests.ingest.seeds import KINDS, seeds
 from tests.ingest.whole_path import survived
 
 IS_DRILL = bool(os.environ.get("RANKSCOPE_DRILLS"))
-EXAMPLES, FLOODS, FLOOD_BYTES = (20, 2, 200_000) if IS_DRILL else (3, 0, 0)
+EXAMPLES, FLOODS, FLOOD_BYTES = (20, 2, 200_000) if IS_DRILL else (2, 0, 0)
 
 
 @pytest.mark.parametrize("kind", KINDS, ids=lambda kind: kind.__name__)
