@@ -21,6 +21,7 @@ _FURTHER_CASES = re.compile(
     r"test_broken_rank_is_named\[(crash|mismatch)|test_slowness_is_named\[slow_loader"
     r"|server/test_(baselines|simulations|bad_requests)\.py::.*\[cluster|test_an_outage_gets_503_and_passes\[\w+-frozen"
     r"|test_a_bomb_fails_its_run.*\[cluster|test_memory_does_not_grow_with_the_upload\[cluster"
+    r"|test_the_api_never_fails_and_answers.*\[embedded|test_a_restart_keeps_runs_and_finishes.*\[cluster"
 )
 
 
