@@ -15,6 +15,7 @@ from rankscope_eventlog.backend import EVENTS, Stored, Stream
 from rankscope_eventlog.errors import Unavailable
 from rankscope_eventlog.jetstream_blobs import BLOB_STREAM, BlobBucket
 from rankscope_eventlog.jetstream_leader import LeaderWatch
+from rankscope_eventlog.jetstream_messages import message_or_none
 from rankscope_eventlog.jetstream_queue import DurableQueue
 from rankscope_eventlog.jetstream_spare import JetStreamSpare
 from rankscope_eventlog.jetstream_streams import create_replicated, lacks_room, raise_replicas, room_in
@@ -25,7 +26,6 @@ from rankscope_eventlog.sweeping import Sweep
 from rankscope_schemas.events import SUBJECT_PREFIX, subject_of
 
 _DUPLICATE_WINDOW_S = 600
-_NO_SUCH_MESSAGE = 10037  # a stream is "not found" too, while its server stops
 
 
 class JetStreamBackend:
@@ -194,10 +194,6 @@ class JetStreamBackend:
 
 
 async def _found(request: Awaitable[api.RawStreamMsg]) -> Stored | None:
-    try:
-        message = await request
-    except NotFoundError as error:
-        if error.err_code != _NO_SUCH_MESSAGE:
-            raise
+    if (message := await message_or_none(request)) is None:
         return None
     return Stored(message.seq or 0, message.data or b"")

@@ -24,6 +24,7 @@ from nats.js.kv import MSG_ROLLUP_SUBJECT
 from nats.js.object_store import OBJ_CHUNKS_PRE_TEMPLATE, OBJ_META_PRE_TEMPLATE, OBJ_STREAM_TEMPLATE
 
 from rankscope_eventlog.errors import MissingBlob, Unavailable
+from rankscope_eventlog.jetstream_messages import message_or_none
 from rankscope_eventlog.sweeping import RENEWED_AFTER, Sweep, is_of_a_run
 
 BUCKET = "rankscope"
@@ -31,7 +32,6 @@ BLOB_STREAM = OBJ_STREAM_TEMPLATE.format(bucket=BUCKET)
 _CHUNKS = OBJ_CHUNKS_PRE_TEMPLATE.format(bucket=BUCKET, obj="")  # and then <run id>.<hash>.<attempt>
 _LABELS = OBJ_META_PRE_TEMPLATE.format(bucket=BUCKET, obj="")
 _CHUNK_BYTES = 512 * 1024  # each chunk costs a round trip
-_NO_SUCH_MESSAGE = 10037  # a cluster that is starting may also say that there is no such stream
 _LISTING_WAIT_S = 60
 
 
@@ -160,11 +160,7 @@ class BlobBucket:
 
 
 async def _found(request: Awaitable[api.RawStreamMsg]) -> _Message | None:
-    try:
-        message = await request
-    except NotFoundError as error:
-        if error.err_code != _NO_SUCH_MESSAGE:
-            raise
+    if (message := await message_or_none(request)) is None:
         return None
     return _Message(message.seq or 0, message.subject or "", message.time or datetime.now(UTC), message.data or b"")
 

@@ -12,7 +12,7 @@ from contextlib import asynccontextmanager, suppress
 from weakref import WeakKeyDictionary
 
 from rankscope_eventlog.backend import Backend
-from rankscope_eventlog.errors import MissingBlob, Unprocessable
+from rankscope_eventlog.errors import Unprocessable
 from rankscope_schemas.events import Event
 
 # One redelivery is what any restart brings, and is not worth holding up the process for.
@@ -109,16 +109,9 @@ class Suspect:
 
     async def _count_marks(self) -> int:
         count = 0
-        while count < len(self._marks) and await self._has(self._marks[count]):
+        while count < len(self._marks) and await self._backend.has_blob(self._marks[count]):
             count += 1
         return count
-
-    async def _has(self, mark: str) -> bool:
-        try:
-            async with self._backend.open_blob(mark):
-                return True
-        except MissingBlob:
-            return False
 
     async def _erase(self, mark: str) -> None:
         with suppress(OSError):
