@@ -7,6 +7,8 @@ import subprocess
 import time
 from contextlib import suppress
 
+import psutil
+
 PATIENCE_S = 120  # only ever spent by a test that fails
 
 _FIRST_PORT = 12000 + 2000 * (int(os.environ.get("PYTEST_XDIST_WORKER", "gw0").removeprefix("gw")) % 8)
@@ -66,3 +68,8 @@ class Process:
 
     def __exit__(self, *_):
         self.stop()
+
+
+def open_sockets():
+    """This process's TCP sockets, but for those that listen."""
+    return {(one.fd, one.laddr) for one in psutil.Process().net_connections("tcp") if one.status != psutil.CONN_LISTEN}

@@ -9,6 +9,8 @@ from urllib.parse import quote, urlencode
 import asyncpg
 import trustme
 
+from tests.processes import open_sockets
+from tests.server.calls import soon
 from tests.servers import Nats, Postgres
 
 # All that means something in a URL. The words are what a test looks for in a log.
@@ -18,6 +20,19 @@ WRONG_PASSWORD = "plum@:/?#[],%41 +é&quince2"
 
 def shows_password(text):
     return "plum" in text or "quince" in text
+
+
+def run_until_hung_up(work):
+    """`asyncio.run`, for work over TLS: a closed connection keeps its socket until the peer has said goodbye."""
+
+    async def run():
+        before = open_sockets()
+        try:
+            return await work
+        finally:
+            await soon(lambda: asyncio.sleep(0, open_sockets() <= before))
+
+    return asyncio.run(run())
 
 
 class Certificates:
@@ -90,7 +105,7 @@ class SecuredPostgres(Postgres):
             await connection.execute("SELECT pg_terminate_backend(pid) FROM pg_stat_activity WHERE usename = 'scope'")
             await connection.close()
 
-        asyncio.run(change())
+        run_until_hung_up(change())
 
     def url_with(self, password=PASSWORD, host="127.0.0.1", **changes):
         files = self._certificates

@@ -15,7 +15,14 @@ from rankscope_eventlog.nats_client import connect
 from rankscope_eventlog.nats_options import NatsOptions
 from rankscope_store.errors import DatabaseUnavailable, DatabaseUnusable
 from rankscope_store.postgres import connector
-from tests.access.secured import PASSWORD, WRONG_PASSWORD, SecuredNats, SecuredPostgres, shows_password
+from tests.access.secured import (
+    PASSWORD,
+    WRONG_PASSWORD,
+    SecuredNats,
+    SecuredPostgres,
+    run_until_hung_up,
+    shows_password,
+)
 from tests.server.calls import JOB, Api, problem, soon
 from tests.servers import Nats, Rankscope, eventually
 
@@ -75,7 +82,7 @@ def nats_complaint(url, options, caplog, until):
 
     client = Client()
     caplog.clear()
-    complaint = asyncio.run(attempt())
+    complaint = run_until_hung_up(attempt())
     assert not shows_password(caplog.text)
     return complaint
 
@@ -154,7 +161,7 @@ def postgres_says(url):
             await connection.close()
 
     try:
-        return asyncio.run(attempt())
+        return run_until_hung_up(attempt())
     except (DatabaseUnavailable, DatabaseUnusable) as error:
         assert not shows_password(str(error))
         return str(error)
