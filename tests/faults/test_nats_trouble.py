@@ -69,6 +69,20 @@ async def test_events_ids_blobs_and_loans_outlive_a_kill(server):
             assert file.read() == b"evidence"
 
 
+async def test_a_close_hangs_up_on_a_server_that_never_greeted():
+    callers = asyncio.Queue()
+    async with await asyncio.start_server(lambda *caller: callers.put_nowait(caller), "127.0.0.1", 0) as mute:
+        backend = JetStreamBackend(f"nats://127.0.0.1:{mute.sockets[0].getsockname()[1]}")
+        opening = asyncio.create_task(backend.open())
+        reader, writer = await callers.get()
+        await soon(lambda: asyncio.sleep(0, backend._client.is_connecting))
+        opening.cancel()
+        await asyncio.wait([opening])
+        await backend.close()
+        assert await asyncio.wait_for(reader.read(), PATIENCE_S) == b""
+        writer.close()
+
+
 async def test_a_queue_that_nats_lost_is_made_again(server):
     async with opened(server.url) as backend, administering(server.url) as jetstream:
         queue = await backend.queue("one", [TYPE])

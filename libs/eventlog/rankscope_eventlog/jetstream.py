@@ -82,6 +82,7 @@ class JetStreamBackend:
         if self._client.is_connected or self._client.is_reconnecting:
             with suppress(nats.errors.Error, OSError):
                 await self._client.close()
+        self._client.hang_up()  # of a greeting that was cut short
 
     @contextmanager
     def _in_use(self) -> Iterator[None]:

@@ -14,15 +14,15 @@ class Link(Client):
         was_connected = self.is_connected
         await super()._process_op_err(e)  # starts to reconnect
         if was_connected:
-            self._hang_up()
+            self.hang_up()
 
     async def close(self) -> None:
-        deadline = asyncio.get_running_loop().call_later(_GOODBYE_S, self._hang_up)
+        deadline = asyncio.get_running_loop().call_later(_GOODBYE_S, self.hang_up)
         try:
             await super().close()
         finally:
             deadline.cancel()
 
-    def _hang_up(self) -> None:
+    def hang_up(self) -> None:
         if writer := getattr(self._transport, "_io_writer", None):
             writer.transport.abort()
