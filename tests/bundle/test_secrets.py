@@ -54,6 +54,14 @@ PLACES = [
     "docker login -u me -p %s nvcr.io",
     "['sshpass', '-p', '%s', 'ssh']",
     '{"auths": {"nvcr.io": {"auth": "%s"}}}',
+    "> Cookie: session=%s",
+    "{'set-cookie': 'id=%s', 'server': 'nginx'}",
+    "[(b'Set-Cookie', b'id=%s')]",
+    "<server><password>%s</password></server>",
+    "<Credentials><SessionToken>%s</SessionToken><SecretAccessKey>%s</SecretAccessKey></Credentials>",
+    "| hf_token      | %s   |",
+    "[rank0]: │ wandb.api_key │ %s │\n",
+    "|lr|3e-4|\n|password|%s|\n|steps|9|",
 ]
 INNOCENT = [
     "tokens per second: 1234",
@@ -88,6 +96,14 @@ INNOCENT = [
     "llm-token:52312:52404 [2] NCCL INFO comm 0x1 rank 6",
     "consumed token: 1,234,567 | sec/token: 0.03s/it | total_token=12.5B n_token=1.2E+9",
     "Token is required (`token=True`), but no token found.",
+    "| step | token | loss |",
+    "| token | logprob |",
+    "| eos_token | </s> |",
+    "| hub_token | None |",
+    "12:00:01 | ERROR | get_secret | timeout |",
+    "llm-token | Killed",
+    "<eos_token>end</eos_token> <token>50256</token> <secret_name>hf</secret_name> token>limit</b>",
+    "no cookie: retrying with n=3",
     "PWD=/home/me OLDPWD=/tmp SLURM_PWD=/scratch",
 ]
 
@@ -112,6 +128,7 @@ def test_a_secret_is_masked_by_its_place_and_nothing_else_is(place):
         (f"git+https://{BODY}@host/x", "git+https://<masked>@host/x"),
         (f"https://{BODY}:x-oauth-basic@host/x", "https://<masked>:<masked>@host/x"),
         (f"RANKSCOPE_NATS_URL=tls://{BODY}@nats:4222", "RANKSCOPE_NATS_URL=tls://<masked>@nats:4222"),
+        ("Cookie: theme=dark; id=s3cr3t sent", "Cookie: theme=<masked> sent"),
         ("db_pass: hunter for the user", "db_pass: <masked> for the user"),
         ("HF_TOKEN: Hunter is set", "HF_TOKEN: <masked> is set"),
         ("hf_token: Hunter lr: 3", "hf_token: <masked> lr: 3"),
@@ -133,7 +150,9 @@ def test_everyday_words_are_left_alone(text):
     assert mask(text) == text
 
 
-@pytest.mark.parametrize("name", ["password", "password=", "password: ", "--api-key ", "Bearer ", "s3://me:"])
+@pytest.mark.parametrize(
+    "name", ["password", "password=", "password: ", "--api-key ", "Bearer ", "s3://me:", "Cookie: a="]
+)
 def test_json_and_yaml_stay_valid(name):
     for pieces in product(["", "s3cr3tValue", *"@: ,\"'\\\n}#"], repeat=2):
         tail = "".join(pieces)
@@ -160,6 +179,9 @@ def test_json_and_yaml_stay_valid(name):
         "secret_",
         "sk-",
         "Bearer a",
+        "cookie: a=b; ",
+        "<password>",
+        "|secret|",
         "a",
     ],
 )

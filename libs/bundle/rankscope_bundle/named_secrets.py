@@ -20,6 +20,9 @@ _ASSIGNMENT = re.compile(
       | \]?[ ]{0,8}=(?!=)(?P<padding>[ ]{0,8})
       | [ ]\.{3,80}[ ]                                                   # Megatron: api_key ...... x
       | [ ]set[ ]by[ ]environment[ ]to[ ]                                # NCCL, of any plugin's variable
+      | (?P<element> > (?=[^\s<]{1,4096}</) )                            # <password>x</password>
+      | (?P<cell> [ ]{0,80}[|│][ ]{0,80}                                 # | api_key | x |
+          (?= [^\s|│]{1,4096} [ ]{0,200}[|│] (?: [ ]{0,8}(?:[\r\n]|\Z) | \\n ) ) )
       | (?P<flag> ,?[ ]{1,8}(?!-) | ,(?=["']) ) )                        # --api-key x, or in a list of arguments
     """,
     re.VERBOSE | re.IGNORECASE | re.ASCII,
@@ -38,6 +41,8 @@ _VALUE = re.compile(
     """,
     re.VERBOSE,
 )
+_ENCLOSED_VALUE = re.compile(r"""(?P<bare>(?!<masked>)[^\s"'\\<|│]+)""")
+_TWO_CELLS = re.compile(r"[|│][^|│\n\\]*[|│][^\n\\]*\Z")
 _NAME_CHARACTERS = "abcdefghijklmnopqrstuvwxyz0123456789_-"
 _LONGEST_NAME = 64
 
@@ -67,7 +72,8 @@ def mask_named(text: str) -> str:
         before = text[max(0, name.start() - _LONGEST_NAME) : name.start()].lower()
         lead = before.rstrip(_NAME_CHARACTERS)
         prefix = before[len(lead) :]
-        if not _names_a_secret(name, prefix) or not (value := _VALUE.match(text, position)):
+        values = _ENCLOSED_VALUE if name["element"] or name["cell"] else _VALUE
+        if not _names_a_secret(name, prefix, lead) or not (value := values.match(text, position)):
             continue
         kind = value.lastgroup or ""
         start, position = value.span(kind)
@@ -82,7 +88,12 @@ def mask_named(text: str) -> str:
     return "".join([*pieces, text[copied:]])
 
 
-def _names_a_secret(name: re.Match[str], prefix: str) -> bool:
+def _names_a_secret(name: re.Match[str], prefix: str, lead: str) -> bool:
+    """`prefix` is the rest of the name, and `lead` what stands before that."""
+    if name["element"] and not lead.endswith("<"):
+        return False
+    if name["cell"] and ((not prefix and _is_everyday(name)) or _TWO_CELLS.search(lead)):
+        return False  # a heading, or one of many columns: no table of settings
     if name["flag"] and (not prefix.startswith("--") or prefix.startswith(("--no-", "--use"))):
         return False
     if name["padding"] and not name[0].rstrip()[:-1].endswith(" "):

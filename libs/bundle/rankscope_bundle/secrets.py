@@ -46,6 +46,11 @@ _MASKERS: dict[str, _Masker] = {
     "authorization": _hiding(
         r"""(?i)authorization[\\"']{0,2} ?[:=](?:[ \[\\"']|b'){0,5}(?:basic|bearer|token) (?P<secret>[\w.~+/=-]+)"""
     ),
+    # Cookie: session=9f8e7d; theme=dark      {'set-cookie': 'id=9f8e7d; Path=/'}
+    "cookie": _hiding(
+        r"""(?i)\bcookie[\\"']{0,2}[:,](?:[ \[\\"']|b'){0,5}[\w.%-]{1,100}="""
+        r"""(?P<secret>[^\s"'\\;]+(?:; ?[\w.%-]{1,100}=[^\s"'\\;]*)*)"""
+    ),
     # Bearer 9f8e7d6c5b4a, but not "bearer authentication failed"
     "bearer ": _hiding(r"\b[Bb]earer (?![A-Za-z][a-z-]*(?![\w~+/=-]|\.\w))(?P<secret>[\w.~+/=-]{8,})"),
     # https://bucket.example/ckpt?X-Amz-Signature=5d41402a, and Azure's &sig=
