@@ -66,10 +66,12 @@ def test_other_pickle_is_unrecognised():
     assert observed(pickle.dumps({"version": 1, "entries": [1]}), "state_0").inputs[0].state == "unrecognised"
 
 
-def test_py_spy_json_gives_each_process_its_threads():
-    frames = [{"name": "load", "filename": "/app/data.py", "line": 12}]
+@pytest.mark.parametrize("sort_keys", [False, True])
+def test_py_spy_json_gives_each_process_its_threads(sort_keys):
+    frames = [{"name": "load", "filename": "/app/data.py", "short_filename": "data.py", "line": 12}] * 40
+    threads = [{"pid": 7, "thread_id": 1, "thread_name": "MainThread", "owns_gil": False, "frames": frames}]
 
-    [stack] = facts(json.dumps([{"pid": 7, "thread_id": 1, "thread_name": "MainThread", "frames": frames}]), Stack)
+    [stack] = facts(json.dumps(threads, indent=2, sort_keys=sort_keys), Stack)
 
     assert (stack.origin.pid, str(stack.threads[0].frames[0])) == (7, "/app/data.py:12 in load")
 

@@ -31,8 +31,9 @@ _SPY_FRAME = re.compile(r"\s*(?P<function>[^\s:](?:[^:]|::)*?) \((?P<path>[^():]
 _FAULT_THREAD = re.compile(r"(?:[Tt]hread 0x[0-9a-f]+ (?:\[[^\]]*\] )?|Stack )\(most recent call first\):")
 #   File "/srv/app/train.py", line 88 in main
 _FAULT_FRAME = re.compile(r'\s*File "(?P<path>[^"]+)", line (?P<line>\d{1,9}) in (?P<function>\S+)')
-# [{"pid": 4411, "thread_id": 140705315542720,
-_SPY_JSON = re.compile(r'\[\s*\{\s*"pid": ?\d+,\s*"thread_id"')
+# [{"pid": 4411, "thread_id": 140705315542720, ... "owns_gil": false, "frames": [{... "short_filename": "train.py",
+# After `jq -S` the frames come first, and the thread's own keys may be far down.
+_SPY_JSON = re.compile(r'\[\s*\{(?:\s*"pid": ?\d+,\s*"thread_id"|.*?"(?:owns_gil|short_filename)":)', re.DOTALL)
 _ENTRY_POINTS = ("<module>", "_run_module_as_main")
 
 # Other processes' lines, or a frame's locals, come between two frames; after this many, the dump has ended.
