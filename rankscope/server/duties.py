@@ -12,7 +12,7 @@ from rankscope_advisor.service import advisor_consumer
 from rankscope_api.retention import keep_scratch_tidy, keep_tidy
 from rankscope_api.service import ApiService
 from rankscope_diagnose.service import diagnose_consumers
-from rankscope_eventlog.consumer import consume
+from rankscope_eventlog.consumer import Consumer, consume
 from rankscope_guardian.policy import Scheduler
 from rankscope_ingest.service import ingest_consumers
 
@@ -30,17 +30,19 @@ def duties_of(settings: Settings, stores: Stores, api: ApiService, playbooks: Pl
     }
     duties: list[Duty] = [partial(serving, log, consumer) for role in roles for consumer in consumers.get(role, ())]
     if Role.API in roles:
-        duties.append(partial(consume, stores.observations, api.observations_consumer(stores.observations)))
+        duties.append(partial(serving, stores.observations, api.observations_consumer(stores.observations)))
         duties.append(partial(keep_tidy, api, settings.retention_days))
     elif Role.INGEST in roles:
         duties.append(keep_scratch_tidy)
     if Role.INGEST in roles:
         duties += _collectors(settings.collecting, stores)
+        duties += [partial(serving, log, consumer) for consumer in _optional_consumers(settings.collecting, stores)]
     if Role.GUARDIAN in roles:
         from rankscope_guardian.service import Guardian
 
         scheduler = settings.guard or Scheduler.KUBERNETES
-        duties.append(Guardian(log, stores.observations, database, scheduler, settings.policy).run)
+        guardian = Guardian(log, stores.observations, database, scheduler, settings.policy)
+        duties.append(partial(guardian.run, grace_s=settings.grace_s))
     return duties
 
 
@@ -61,11 +63,14 @@ def _collectors(wanted: Collecting, stores: Stores) -> Iterator[Duty]:
             scraper.files,
             wanted.interval_s,
         ).run
+
+
+def _optional_consumers(wanted: Collecting, stores: Stores) -> Iterator[Consumer]:
     if wanted.prometheus:
         from rankscope_ingest.live.prometheus.service import prometheus_consumer
 
-        yield partial(consume, stores.log, prometheus_consumer(stores.log, wanted.prometheus))
+        yield prometheus_consumer(stores.log, wanted.prometheus)
     if wanted.notify:
         from rankscope_advisor.notify import notify_consumer
 
-        yield partial(consume, stores.log, notify_consumer(stores.log, stores.database, wanted.notify))
+        yield notify_consumer(stores.log, stores.database, wanted.notify)

@@ -32,9 +32,9 @@ class Guardian:
         self._actor = Actor(self._adapter, self._casebook, observations, self._fleet, scheduler, policy)
         self._knows_fleet = asyncio.Event()
 
-    async def run(self, stopping: asyncio.Event) -> None:
+    async def run(self, stopping: asyncio.Event, grace_s: float = 5) -> None:
         """Raises `ClusterUnusable`. A stop may come at any point, as a crash may."""
-        tasks = [asyncio.create_task(work) for work in (self._follow(), self._act(), self._take_in(stopping))]
+        tasks = [asyncio.create_task(work) for work in (self._follow(), self._act(), self._take_in(stopping, grace_s))]
         try:
             ended, _ = await asyncio.wait(tasks, return_when=asyncio.FIRST_COMPLETED)
             for task in ended:
@@ -72,7 +72,7 @@ class Guardian:
             tasks.create_task(self._actor.act())
             tasks.create_task(self._actor.tell())
 
-    async def _take_in(self, stopping: asyncio.Event) -> None:
+    async def _take_in(self, stopping: asyncio.Event, grace_s: float) -> None:
         """Returns at a stop."""
         waits = [asyncio.create_task(event.wait()) for event in (self._knows_fleet, stopping)]
         try:
@@ -87,5 +87,5 @@ class Guardian:
         runs = Consumer("guardian", about_runs, intake.take_run_event, lane=lane)
         nodes = Consumer("guardian", [NodeObserved.TYPE], intake.take_observation, lane=lane)
         async with asyncio.TaskGroup() as tasks:
-            tasks.create_task(consume(self._log, runs, stopping))
-            tasks.create_task(consume(self._observations, nodes, stopping))
+            tasks.create_task(consume(self._log, runs, stopping, grace_s))
+            tasks.create_task(consume(self._observations, nodes, stopping, grace_s))
