@@ -5,6 +5,8 @@ import errno
 import io
 import itertools
 import math
+import threading
+import time
 from contextlib import asynccontextmanager
 
 import pytest
@@ -13,7 +15,9 @@ from rankscope_eventlog import suspects
 from rankscope_eventlog.consumer import Consumer, consume
 from rankscope_eventlog.errors import MissingBlob, Unavailable, Unprocessable
 from rankscope_eventlog.log import EventLog
+from rankscope_eventlog.overtime import ended_after
 from rankscope_eventlog.suspects import DEATHS_ALONE, SUSPECT_FROM_DELIVERY
+from rankscope_eventlog.threads import off_loop
 from rankscope_schemas.events import EvidenceRead, EvidenceReceived, FactsObserved, RunDeleted, RunFailed, RunSubmitted
 from rankscope_schemas.facts.base import Place
 from rankscope_schemas.facts.job import Steps
@@ -193,6 +197,43 @@ async def test_an_outage_uses_up_no_attempts(log, error, patience_s):
     await submit(log, "a")
     async with consuming(log, handle, heartbeat_s=0.1, patience_s=patience_s):
         await handled.wait()
+    assert await log.last_of(RunFailed, "a") is None
+
+
+async def test_a_handler_that_never_returns_is_ended_and_its_queue_goes_on(log):
+    handled = asyncio.Event()
+
+    async def handle(record):
+        if record.event.subject == "stuck":
+            await off_loop(threading.Event().wait, PATIENCE_S)
+        handled.set()
+
+    await submit(log, "stuck")
+    await submit(log, "good")
+    async with consuming(log, handle, longest_s=2):
+        await handled.wait()
+        failure = await log.unwrap((await log.last_of(RunFailed, "stuck")).event, RunFailed)
+    assert failure.reason == "ingest had not finished with it after 2 s"
+
+
+async def test_the_time_that_a_process_was_frozen_is_not_held_against_its_event():
+    async with ended_after(0.1, "ingest"):
+        await asyncio.sleep(0)
+        time.sleep(0.3)  # noqa: ASYNC251 - the freeze
+        for _ in range(10):
+            await asyncio.sleep(0)
+    with pytest.raises(TimeoutError):  # the handler's own stays what it is
+        async with ended_after(600, "ingest"):
+            raise TimeoutError
+
+
+async def test_a_tombstone_that_cannot_be_handled_is_logged_though_it_has_no_run_to_show_on(log, caplog):
+    async def handle(record):
+        raise Unprocessable("not today")
+
+    await log.emit("api", "deleted", RunDeleted(run_id="a"))
+    async with consuming(log, handle):
+        await soon(lambda: asyncio.sleep(0, "run a: ingest may still hold its rows" in caplog.text))
     assert await log.last_of(RunFailed, "a") is None
 
 

@@ -15,12 +15,15 @@ from rankscope_eventlog.backend import Delivery
 from rankscope_eventlog.backlog import first_use
 from rankscope_eventlog.errors import Unprocessable, is_outage, may_pass
 from rankscope_eventlog.log import EventLog, parse
+from rankscope_eventlog.overtime import ended_after
 from rankscope_eventlog.suspects import SUSPECT_FROM_DELIVERY, Suspect, floor
 from rankscope_schemas.events import Event, Record, RetryRequested, RunDeleted, Service
 
 _TAKE_WAIT_S = 0.5  # a wait is never cut short, as that could lose a delivery; so this also delays a stop
 _FIRST_PAUSE_S, _LONGEST_PAUSE_S = 0.1, 5
 _ATTEMPTS_AFTER_BUGS = 3
+# For a lane of long work. The largest upload that is allowed takes about an hour to read on two cores.
+LONG_WORK_S = 6 * 3600
 
 T = TypeVar("T")
 logger = logging.getLogger(__name__)
@@ -42,6 +45,7 @@ class Consumer:
     lane: str | None = None
     skips_backlog: bool = False  # passes over the events from before its very first start
     patience_s: float = 600  # with trouble that may be the event's own: time for a person to free a disk
+    longest_s: float = 600  # for one attempt, which usually takes under a second
 
     @property
     def queue(self) -> str:
@@ -136,7 +140,10 @@ async def _try_until_settled(log: EventLog, consumer: Consumer, record: Record, 
     event, pauses, bugs, troubled_since = record.event, _pauses(), 0, None
     while True:
         try:
-            async with suspect.on_trial() if suspect else floor().shared():
+            async with (
+                suspect.on_trial() if suspect else floor().shared(),
+                ended_after(consumer.longest_s, consumer.queue),
+            ):
                 await _handle_unless_deleted(log, consumer, record)
             return None
         except Unprocessable as error:

@@ -55,9 +55,13 @@ async def clear(log: EventLog, request: Event, retry: RetryRequested) -> None:
 
 async def set_aside(log: EventLog, service: Service, lane: str | None, event: Event, reason: str) -> None:
     """If `event` is a retry, the letter is for the original, and its id is new because the retry's is."""
+    queue = queue_name(service, lane)
+    if event.type == RunDeleted.TYPE:  # a letter would be purged with the run
+        logger.error("run %s: %s may still hold its rows, until a replay: %s", event.subject, queue, reason)
+        measures.set_aside(queue, event)
+        return
     if await log.last_of(RunDeleted, event.subject):
         return  # the purge took what the handler needed
-    queue = queue_name(service, lane)
     retry = retry_in(event, queue)
     failure = RunFailed(
         run_id=event.subject,

@@ -22,7 +22,7 @@ from rankscope_diagnose.uploads import (
     requests_of,
     targets_of,
 )
-from rankscope_eventlog.consumer import Consumer
+from rankscope_eventlog.consumer import LONG_WORK_S, Consumer
 from rankscope_eventlog.errors import Unprocessable
 from rankscope_eventlog.log import EventLog
 from rankscope_eventlog.parts import Data
@@ -54,7 +54,7 @@ def diagnose_consumers(log: EventLog, database: Database) -> list[Consumer]:
     service = _Service(log, database)
     return [
         Consumer("diagnose", UPLOAD_EVENTS, service.handle, concurrency=2),
-        Consumer("diagnose", ENDS_OF_READING, service.handle_large, lane="large"),
+        Consumer("diagnose", ENDS_OF_READING, service.handle_large, lane="large", longest_s=LONG_WORK_S),
     ]
 
 

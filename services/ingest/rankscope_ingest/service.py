@@ -9,7 +9,7 @@ from rankscope_bundle.errors import InputError
 from rankscope_bundle.names import clean_name
 from rankscope_bundle.scratch import scratch_folder
 from rankscope_bundle.sources import Source, find_sources
-from rankscope_eventlog.consumer import Consumer
+from rankscope_eventlog.consumer import LONG_WORK_S, Consumer
 from rankscope_eventlog.errors import Unprocessable
 from rankscope_eventlog.log import EventLog
 from rankscope_eventlog.pack import unpack
@@ -46,8 +46,10 @@ def ingest_consumers(log: EventLog) -> list[Consumer]:
     types = [EvidenceReceived.TYPE]
     return [
         Consumer("ingest", types, partial(_handle, log, large=False), concurrency=2),
-        Consumer("ingest", types, partial(_handle, log, large=True), lane="large"),
-        Consumer("ingest", [DiagnosisRequested.TYPE], partial(_handle_request, log), lane="again"),
+        Consumer("ingest", types, partial(_handle, log, large=True), lane="large", longest_s=LONG_WORK_S),
+        Consumer(
+            "ingest", [DiagnosisRequested.TYPE], partial(_handle_request, log), lane="again", longest_s=LONG_WORK_S
+        ),
     ]
 
 

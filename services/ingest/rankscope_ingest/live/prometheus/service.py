@@ -9,7 +9,7 @@ from datetime import UTC, datetime, timedelta
 from typing import IO
 
 from rankscope_bundle.scratch import scratch_folder
-from rankscope_eventlog.consumer import Consumer
+from rankscope_eventlog.consumer import LONG_WORK_S, Consumer
 from rankscope_eventlog.log import EventLog
 from rankscope_eventlog.pack import PackWriter
 from rankscope_eventlog.threads import off_loop
@@ -29,8 +29,8 @@ logger = logging.getLogger(__name__)
 
 
 def prometheus_consumer(log: EventLog, url: str) -> Consumer:
-    handle = _Service(log, url).handle
-    return Consumer("ingest", [DiagnosisCompleted.TYPE], handle, concurrency=4, lane=_FEED, skips_backlog=True)
+    types, handle = [DiagnosisCompleted.TYPE], _Service(log, url).handle
+    return Consumer("ingest", types, handle, concurrency=4, lane=_FEED, skips_backlog=True, longest_s=LONG_WORK_S)
 
 
 @dataclass(frozen=True, repr=False)
