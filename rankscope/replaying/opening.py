@@ -7,7 +7,6 @@ from rankscope.replaying.replay import Progress, replay
 from rankscope.replaying.summary import CannotReplay, Summary
 from rankscope.server.settings import Storage
 from rankscope.server.stores import Stores
-from rankscope_eventlog.consumer import patiently
 from rankscope_eventlog.errors import CannotOpen
 from rankscope_store.errors import DatabaseUnusable
 
@@ -34,8 +33,7 @@ async def replay_in(storage: Storage, progress: Progress, nats_wait_s: float = _
 async def _open(stores: Stores, wait_s: float | None) -> None:
     try:
         async with asyncio.timeout(wait_s):
-            await patiently(stores.log.backend.open)  # first, as this claims the data folder
-            await patiently(stores.observations.backend.open)
+            await stores.open_logs()
     except TimeoutError:
         raise CannotReplay(f"NATS could not be reached in {wait_s:g} s") from None
     await stores.database.open()

@@ -34,9 +34,12 @@ class Stores:
 
     async def open(self) -> None:
         """Waits for whatever does not answer yet."""
-        await patiently(self.log.backend.open)  # first, as this claims the data folder
-        await patiently(self.observations.backend.open)
+        await self.open_logs()  # first, as this claims the data folder
         await patiently(self.database.open)
+
+    async def open_logs(self) -> None:
+        await patiently(self.log.backend.open)
+        await patiently(self.observations.backend.open)
 
     async def close(self) -> None:
         for store in (self.database, self.observations.backend, self.log.backend):
