@@ -3,6 +3,7 @@
 A command imports what it needs when it runs, so that `diagnose` never pays for the servers' libraries.
 """
 
+import gc
 import io
 import sys
 import traceback
@@ -38,6 +39,9 @@ from rankscope.cli.simulate import CommandWithChoices, simulate
 from rankscope.cli.submit import submit
 
 _EXIT_BROKEN_PIPE = 141  # as a shell reports SIGPIPE
+# New objects between two collections. At the default, the collector doubles the time that a large run's facts take,
+# and slows every import.
+_COLLECT_AFTER = 50_000
 
 app = typer.Typer(
     no_args_is_help=True,
@@ -87,6 +91,7 @@ def rankscope(
 
 
 def main() -> None:
+    gc.set_threshold(_COLLECT_AFTER)
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(encoding="utf-8")  # logs hold any character, whatever the locale of a batch job
     try:

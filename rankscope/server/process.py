@@ -25,8 +25,6 @@ from rankscope_store.errors import DatabaseUnusable
 
 # Requests wait this long for the backend to open. After that they are answered, with 503.
 _QUIET_START_S = 5
-# New objects between two collections. At the default, the collector doubles the time that a large run's facts take.
-_COLLECT_AFTER = 50_000
 
 logger = logging.getLogger(__name__)
 
@@ -36,7 +34,6 @@ def run(settings: Settings) -> None:
     start_logging(settings)
     allow_many_connections()
     gc.freeze()
-    gc.set_threshold(_COLLECT_AFTER)
     try:
         asyncio.run(_run(settings))
     except* (CannotOpen, DatabaseUnusable, CannotServe, PlaybookError, ClusterUnusable) as errors:
