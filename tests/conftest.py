@@ -1,12 +1,14 @@
 """Fixtures for any test that needs a server. `tests.servers` is imported late, so that other tests do not pay for it."""
 
 import fcntl
+import gc
 import os
-import re
 import uuid
 from pathlib import Path
 
 import pytest
+
+from tests.drills import IS_DRILL
 
 # Text is wrapped to this width, which a shell may export, and which readline does behind `os.environ`'s back.
 os.environ.pop("COLUMNS", None)
@@ -16,22 +18,19 @@ os.unsetenv("COLUMNS")
 _TIMED = ("tests/torch_jobs/", "tests/tools/probe/", "tests/tools/launch/test_local.py", "tests/tools/collect/")
 
 
-# Further cases on a real system that another test of the same file, or the other backend, already runs.
-_FURTHER_CASES = re.compile(
-    r"test_broken_rank_is_named\[(crash|mismatch)|test_slowness_is_named\[slow_loader"
-    r"|server/test_(baselines|simulations|bad_requests)\.py::.*\[cluster|test_an_outage_gets_503_and_passes\[\w+-frozen"
-    r"|test_a_bomb_fails_its_run.*\[cluster|test_memory_does_not_grow_with_the_upload\[cluster"
-    r"|test_the_api_never_fails_and_answers.*\[embedded|test_a_restart_keeps_runs_and_finishes.*\[cluster"
-)
+def pytest_collection_finish():
+    gc.freeze()  # or the collector would go over every module and test again and again
 
 
 def pytest_itemcollected(item):
-    if _FURTHER_CASES.search(item.nodeid):
-        item.add_marker("drill")
+    if (quick := item.get_closest_marker("quick_on")) and hasattr(item, "callspec"):
+        backends = {value for value in item.callspec.params.values() if value in ("embedded", "cluster")}
+        if backends - set(quick.args):
+            item.add_marker("drill")
 
 
 def pytest_runtest_setup(item):
-    if item.get_closest_marker("drill") and not os.environ.get("RANKSCOPE_DRILLS"):
+    if item.get_closest_marker("drill") and not IS_DRILL:
         pytest.skip("a drill: set RANKSCOPE_DRILLS=1")
 
 

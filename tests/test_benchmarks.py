@@ -32,6 +32,7 @@ def test_a_row_is_measured_and_one_that_cannot_be_says_why(tmp_path):
 
 
 @pytest.mark.usefixtures("postgres_url", "nats_url")  # skips where there are no servers
+@pytest.mark.drill
 def test_the_services_are_measured(tmp_path):
     code, (rate, cpu, disk) = benchmark(tmp_path, "throughput")
     assert (code, rate["figures"]["runs_per_s"] > 0, disk["figures"]["NATS"] > 0) == (0, True, True)

@@ -17,11 +17,11 @@ from hypothesis import strategies as st
 from rankscope_report.pages.nodes import FleetQuery
 from tests.access.awkward import NOT_UTF8, TEXTS, escaped, spoilt, valid_bodies, with_awkward_queries
 from tests.access.callers import route_table
+from tests.drills import IS_DRILL
 from tests.server.calls import BROKEN, CHATTER, JOB, Api
 from tests.servers import PATIENCE_S, Rankscope, nats_server
 from tests.viewing import BROWSER
 
-IS_DRILL = bool(os.environ.get("RANKSCOPE_DRILLS"))
 CONFORMANCE = ("status_code", "content_type", "response_headers", "response_schema")
 CONFIG = f"""
 seed = 1
@@ -54,6 +54,7 @@ def known(server):
     return {"url": server.url, "runs": runs, "failed": failed, "spare": spare}
 
 
+@pytest.mark.quick_on("cluster")
 def test_no_page_fails_whatever_its_path_and_query(server, known):
     anything = st.sampled_from(TEXTS + NOT_UTF8) | st.text(max_size=20) | st.binary(max_size=8) | st.integers().map(str)
     ids = st.sampled_from([*known["runs"], known["failed"]])
@@ -98,6 +99,7 @@ def test_no_page_fails_whatever_its_path_and_query(server, known):
     assert {"/", "/runs/{id}", "/compare", "/nodes", "/nodes/{name}", "/workloads/{workload}"} < found
 
 
+@pytest.mark.quick_on("cluster")
 def test_one_awkward_value_in_a_valid_request_fails_nothing(server, known):
     def send(method, address, body):
         return api.request(method, server.url + address, content=body, headers={"Content-Type": "application/json"})
@@ -113,6 +115,7 @@ def test_one_awkward_value_in_a_valid_request_fails_nothing(server, known):
         assert [request for request in chosen if send(*request).is_server_error] == []
 
 
+@pytest.mark.quick_on("cluster")
 def test_the_api_never_fails_and_answers_as_its_document_says(server, known, tmp_path):
     (tmp_path / "schemathesis.toml").write_text(CONFIG)
     checks = ",".join(["not_a_server_error", *(f"{part}_conformance" for part in CONFORMANCE)])

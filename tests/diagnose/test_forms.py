@@ -7,6 +7,7 @@ from datetime import UTC, datetime
 import pytest
 
 import rankscope
+from tests.drills import a_third_of
 from tests.labelled import CASES, culprit_label
 
 
@@ -44,6 +45,7 @@ JOB_OUTPUT = {
         )
     ),
 }
+FORMS = [*ANY_FILE, *JOB_OUTPUT]
 # These put one time, and one pod, on every line, so they suit cases in which neither decides.
 RESTAMPED = ("kubectl", "cri", "docker")
 
@@ -73,7 +75,7 @@ def differences(tmp_path, cases, rewrite):
     return found
 
 
-@pytest.mark.parametrize("form", [*ANY_FILE, *JOB_OUTPUT])
+@pytest.mark.parametrize("form", FORMS)
 def test_saved_another_way(form, tmp_path):
     def rewrite(folder, files):
         for name, text in files.items():
@@ -87,7 +89,7 @@ def test_saved_another_way(form, tmp_path):
         for case in CASES
         if form not in RESTAMPED or not re.search(r"\d\d:\d\d:\d\d", "".join(case.files.values()))
     ]
-    assert differences(tmp_path, cases, rewrite) == {}
+    assert differences(tmp_path, a_third_of(cases, FORMS.index(form)), rewrite) == {}
 
 
 def test_two_copies_of_each_file(tmp_path):
@@ -95,7 +97,7 @@ def test_two_copies_of_each_file(tmp_path):
         for name, text in files.items():
             (folder / f"{name}.bak").write_text(text)
 
-    assert differences(tmp_path, CASES, rewrite) == {}
+    assert differences(tmp_path, a_third_of(CASES), rewrite) == {}
 
 
 def test_rotated_between_two_messages(tmp_path):
@@ -111,7 +113,7 @@ def test_rotated_between_two_messages(tmp_path):
                 (folder / f"{name}.1").write_text(text[: cuts[len(cuts) // 2]])
                 (folder / name).write_text(text[cuts[len(cuts) // 2] :])
 
-    assert differences(tmp_path, CASES, rewrite) == {}
+    assert differences(tmp_path, a_third_of(CASES), rewrite) == {}
 
 
 def test_kernel_log_from_the_journal_as_json(tmp_path):

@@ -15,6 +15,7 @@ from rankscope_bundle.walk import Member
 from rankscope_diagnose.diagnosis import diagnose
 from rankscope_ingest.members import read_member
 from rankscope_schemas.facts import Observations
+from tests.drills import a_third_of
 from tests.erasure.planted import SECRETS, TOKEN, job, leaks
 from tests.erasure.site import files_under, rankscope
 from tests.ingest.seeds import SAMPLES, files_in
@@ -22,7 +23,7 @@ from tests.labelled import CASES
 from tests.servers import eventually
 
 FORMATS = {"kernel-log", "job-errors", "nccl", "kubernetes", "sacct", "py-spy", "flight-recorder", "collect-manifest"}
-SOME_CASES = CASES if os.environ.get("RANKSCOPE_DRILLS") else CASES[::3]
+SOME_CASES = a_third_of(CASES)
 
 
 def every_get(api, run):

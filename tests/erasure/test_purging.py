@@ -1,7 +1,6 @@
 """Nothing of a deleted run can be found again, by anyone who can read every byte."""
 
 import json
-import os
 import random
 import sys
 import uuid
@@ -83,9 +82,8 @@ def test_delete_leaves_nothing_of_a_run_and_all_of_the_next(site):
 
 
 @pytest.mark.skipif(sys.platform != "linux", reason="it looks at /proc")
+@pytest.mark.quick_on("embedded")
 def test_a_replay_brings_no_run_back_and_retention_leaves_nothing(site):
-    if site.nats and not os.environ.get("RANKSCOPE_DRILLS"):
-        pytest.skip("slow; set RANKSCOPE_DRILLS=1")
     api, deleted, kept = site.apis[0], Marked(site, 16, "rep"), Marked(site, 18, "rep")
     api.delete(f"/api/runs/{deleted.id}").raise_for_status()
     site.stop()

@@ -6,6 +6,7 @@ from types import SimpleNamespace
 
 import pytest
 
+from tests.drills import further
 from tests.faults.rigged import OpenRequest, Rigged, metric
 from tests.server.calls import CHATTER, JOB, Api, problem
 from tests.servers import Nats, Postgres, eventually
@@ -54,7 +55,7 @@ def test_a_worker_wants_the_token_for_its_metrics(site):
     assert metric(site.worker, "rankscope_ready") == 1
 
 
-@pytest.mark.parametrize("down", [killed, frozen])
+@pytest.mark.parametrize("down", [killed, further(frozen)])
 @pytest.mark.parametrize("dependency", ["nats", "postgres"])
 def test_an_outage_gets_503_and_passes(site, dependency, down):
     api, worker = site.api, site.worker

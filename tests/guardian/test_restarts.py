@@ -30,6 +30,7 @@ def lose_the_database(folder):
             log.executescript("DELETE FROM queues WHERE name LIKE 'guardian%' OR name = 'api'")
 
 
+@pytest.mark.drill
 def test_half_the_fleet_trips_the_breaker_which_survives_a_restart(tmp_path, as_guardian, nodes, exporters):
     fleet = [f"gpu{number:02}" for number in range(20)]
     for name in fleet:

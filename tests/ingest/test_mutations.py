@@ -1,17 +1,16 @@
 """Spoilt input of every reader goes the whole way, with no crash and no hang. Seeded, so a failure comes again."""
 
 import json
-import os
 import random
 
 import pytest
 
+from tests.drills import IS_DRILL
 from tests.dumps import dump
 from tests.ingest.mutations import flood_lines, flood_piece, mutated
 from tests.ingest.seeds import KINDS, seeds
 from tests.ingest.whole_path import survived
 
-IS_DRILL = bool(os.environ.get("RANKSCOPE_DRILLS"))
 EXAMPLES, FLOODS, FLOOD_BYTES = (20, 2, 200_000) if IS_DRILL else (2, 0, 0)
 
 

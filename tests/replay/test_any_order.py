@@ -1,7 +1,6 @@
 """Any order and any duplication of events gives the same tables. RANKSCOPE_DRILLS=1 tries many more."""
 
 import asyncio
-import os
 from dataclasses import replace
 from datetime import UTC, datetime
 from itertools import count
@@ -21,13 +20,14 @@ from rankscope_eventlog.log import EventLog
 from rankscope_guardian.replay import GuardianReplay
 from rankscope_store import tables
 from rankscope_store.database import Database
+from tests.drills import IS_DRILL
 from tests.replay.in_process import rows_of
 from tests.replay.shuffling import REQUESTS, Shuffled, records_of
 from tests.stored.releases import RELEASES, load_logs, recorded
 
 pytestmark = pytest.mark.parametrize("engine", ["sqlite", "postgres"])
 
-_TIMES = 30 if os.environ.get("RANKSCOPE_DRILLS") else 1
+_TIMES = 30 if IS_DRILL else 1
 _CHANCE = st.randoms(use_true_random=True)  # whose seed a failure prints
 
 

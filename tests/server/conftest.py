@@ -1,7 +1,6 @@
 """Every fixture here comes once for each backend, so that one suite holds both to the same contract."""
 
 import uuid
-from contextlib import ExitStack
 
 import pytest
 
@@ -20,15 +19,23 @@ def anyio_backend():
     return "asyncio"
 
 
-@pytest.fixture(scope="session", params=BACKENDS)
-def deployment(request, tmp_path_factory):
-    """Running processes, shared between tests."""
-    with ExitStack() as stack:
-        settings = {}
-        if request.param == "cluster":
-            database_url = request.getfixturevalue("new_database")()
-            settings = {"nats_url": stack.enter_context(nats_server()), "database_url": database_url}
-        yield stack.enter_context(Deployment(tmp_path_factory.mktemp(request.param), **settings))
+@pytest.fixture(scope="session")
+def embedded_deployment(tmp_path_factory):
+    with Deployment(tmp_path_factory.mktemp("embedded")) as deployment:
+        yield deployment
+
+
+@pytest.fixture(scope="session")
+def cluster_deployment(tmp_path_factory, new_database):
+    folder = tmp_path_factory.mktemp("cluster")
+    with nats_server() as nats_url, Deployment(folder, nats_url=nats_url, database_url=new_database()) as deployment:
+        yield deployment
+
+
+@pytest.fixture(params=BACKENDS)
+def deployment(request):
+    """Running processes, shared between tests. As one fixture with a parameter, they would start anew at each change."""
+    return request.getfixturevalue(f"{request.param}_deployment")
 
 
 @pytest.fixture

@@ -10,6 +10,8 @@ from rankscope_api import forms
 from rankscope_api.problems import Problem
 from tests.server.calls import BROKEN, CHATTER, JOB, problem
 
+pytestmark = pytest.mark.quick_on("embedded")
+
 MULTIPART = {"Content-Type": "multipart/form-data; boundary=b"}
 FILE = [("files", ("a.log", b"hello"))]
 PART = b'--b\r\nContent-Disposition: form-data; name="files"; filename="a.log"\r\n\r\nhello'

@@ -7,6 +7,8 @@ import pytest
 from tests.paced import paced_job
 from tests.server.calls import CHATTER, JOB, problem
 
+pytestmark = pytest.mark.quick_on("embedded")
+
 
 @pytest.fixture
 def submit(api, unique):

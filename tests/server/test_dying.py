@@ -61,6 +61,7 @@ def server(request, tmp_path_factory):
         yield api
 
 
+@pytest.mark.quick_on("cluster")
 def test_an_upload_that_kills_its_worker_is_set_aside_alone_and_can_be_retried(server):
     bystander = server.upload(JOB | {BYSTANDER: b"slow\n"}, wait=0).json()["id"]
     poisoned = server.upload(JOB | {POISON: b"deadly\n"}, wait=0).json()["id"]
@@ -98,6 +99,7 @@ def test_an_upload_that_kills_its_worker_is_set_aside_alone_and_can_be_retried(s
     assert server.items("dead-letters") == []
 
 
+@pytest.mark.quick_on("cluster")
 def test_rediagnose_says_which_verdicts_todays_readers_change(server):
     (server.folder / "blind").touch()
     missed = server.diagnosed(JOB, workload="again")
@@ -125,7 +127,7 @@ def test_rediagnose_says_which_verdicts_todays_readers_change(server):
     problem(server.post("/api/runs/none/diagnoses"), 404)
 
 
-@pytest.mark.parametrize("server", BACKENDS[:1], indirect=True)
+@pytest.mark.parametrize("server", BACKENDS[1:], indirect=True)
 def test_a_run_that_cannot_be_read_again_is_reported_and_keeps_its_verdict(server):
     (server.folder / "fixed").touch()
     run = server.diagnosed(JOB | {POISON: b"deadly\n"})

@@ -5,6 +5,7 @@ import json
 import pytest
 
 from tests.bundle.packing import tar_of
+from tests.drills import further
 from tests.dumps import dump
 from tests.limits import bombs
 from tests.server.calls import JOB
@@ -16,12 +17,13 @@ ODD = "a\0\ud800b"
 @pytest.mark.parametrize(
     ("make", "reason"),
     [
-        (lambda: bombs.stream_of("zstd", 10 * bombs.GB, b"some words\n"), "more than 4,000 times its size"),
+        further(lambda: bombs.stream_of("zstd", 10 * bombs.GB, b"some words\n"), "more than 4,000 times its size"),
         (bombs.overlapping_zip, "its files overlap"),
         (bombs.xz_with_giant_window, "more than 128 MiB of memory"),
     ],
     ids=["zstd", "zip", "xz"],
 )
+@pytest.mark.quick_on("embedded")
 def test_a_bomb_fails_its_run_and_the_next_is_served(api, make, reason):
     run = api.ended(api.upload({"bomb": make()}, wait=0).json()["id"])
     assert run["status"] == "failed" and "bomb: " in run["error"] and reason in run["error"]

@@ -89,6 +89,7 @@ async def ends(services, *run_ids):
 
 
 @pytest.mark.parametrize("replicas", [1, 2])
+@pytest.mark.quick_on("cluster")
 async def test_each_replica_takes_one_large_run_and_a_small_one_passes_them_all(services, hold, replicas):
     large = [await services.submit(LARGE) for _ in range(3 * replicas)]
     async with serving(services, replicas):

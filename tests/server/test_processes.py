@@ -17,6 +17,7 @@ def refusal(folder, *arguments, **settings):
     return server.output
 
 
+@pytest.mark.quick_on("embedded")
 def test_a_restart_keeps_runs_and_finishes_those_that_were_pending(urls, tmp_path):
     with Deployment(tmp_path, **urls) as deployment, Api(deployment.url) as api:
         done = api.diagnosed(JOB, key="once")

@@ -1,10 +1,14 @@
 """Simulated runs, over HTTP."""
 
+import pytest
+
 from rankscope.offline import report_on
 from rankscope_schemas.simulation import Simulation
 from rankscope_simulator.simulate import write_evidence
 from tests.paced import paced_job
 from tests.server.calls import CHATTER, problem
+
+pytestmark = pytest.mark.quick_on("embedded")
 
 SMALL = {"gpus": 4, "nodes": 2}
 

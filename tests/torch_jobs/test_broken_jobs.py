@@ -5,6 +5,7 @@ import random
 import pytest
 
 import rankscope
+from tests.drills import further
 from tests.torch_jobs.launch import SEEDS, run_job
 
 CAUSES = {"stall": "rank_stalled", "crash": "worker_failure", "mismatch": "collective_mismatch"}
@@ -16,7 +17,7 @@ def named(*paths):
 
 
 @pytest.mark.parametrize("seed", SEEDS)
-@pytest.mark.parametrize("fault", CAUSES)
+@pytest.mark.parametrize("fault", ["stall", further("crash"), further("mismatch")])
 def test_broken_rank_is_named(torch_python, tmp_path, fault, seed):
     size = 3 + seed % 3
     culprit = random.Random(f"{fault}/{seed}").randrange(size)

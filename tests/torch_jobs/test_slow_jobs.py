@@ -5,6 +5,7 @@ import random
 import pytest
 
 import rankscope
+from tests.drills import further
 from tests.torch_jobs.launch import SEEDS, run_job
 
 CAUSES = {
@@ -13,8 +14,7 @@ CAUSES = {
     "slow_loader": "dataloader_bottleneck",
     "one_slow_loader": "dataloader_bottleneck",
 }
-# The other two are left to the sweep, for the time that they take.
-FAULTS = list(CAUSES) if len(SEEDS) > 1 else ["slow_rank", "slow_loader"]
+FAULTS = [fault if fault == "slow_rank" else further(fault) for fault in CAUSES]
 
 
 @pytest.mark.parametrize("seed", SEEDS)

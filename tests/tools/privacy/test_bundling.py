@@ -10,6 +10,7 @@ import pytest
 import rankscope
 from rankscope.bundling import aliases_file, write_bundle
 from rankscope_tools.errors import ToolError
+from tests.drills import a_third_of
 from tests.dumps import dump
 from tests.labelled import CASES
 
@@ -106,7 +107,7 @@ def test_every_verdict_of_the_corpus_survives_its_aliases(tmp_path, monkeypatch)
         culprits = {(its.rank, real.get(its.host, its.host), its.gpu, its.nic) for its in verdict.culprits}
         return verdict.cause, verdict.confidence, culprits
 
-    for number, case in enumerate(CASES):
+    for number, case in enumerate(a_third_of(CASES)):
         folder, out = case.write(tmp_path / str(number)), tmp_path / f"{number}.tgz"
         assert not write_bundle(folder, out, anonymize=True), case.id
         table, expected = json.loads(aliases_file(out).read_text()), answer(folder, {})
