@@ -61,7 +61,12 @@ PLACES = [
     "<Credentials><SessionToken>%s</SessionToken><SecretAccessKey>%s</SecretAccessKey></Credentials>",
     "| hf_token      | %s   |",
     "[rank0]: │ wandb.api_key │ %s │\n",
-    "|lr|3e-4|\n|password|%s|\n|steps|9|",
+    "| lr | 3e-4 |\n| password | %s |\n| steps | 9 |",
+    "[12:00|INFO|train] | api_key | '%s' |",
+    "<db.password>%s</db.password><wsse:Password>%s</wsse:Password>",
+    r"send: b'GET / HTTP/1.1\r\nCookie: empty=; id=%s\r\n'",
+    'Cookie: a="%s"; b=%s',
+    "{'HTTP_COOKIE': 'id=%s'}",
 ]
 INNOCENT = [
     "tokens per second: 1234",
@@ -104,6 +109,9 @@ INNOCENT = [
     "llm-token | Killed",
     "<eos_token>end</eos_token> <token>50256</token> <secret_name>hf</secret_name> token>limit</b>",
     "no cookie: retrying with n=3",
+    "wrong magic cookie: rank=3; peer=node07",
+    "7310|llm-token|OUT_OF_MEMORY|",
+    "7310 llm-token | OUT_OF_MEMORY |",
     "PWD=/home/me OLDPWD=/tmp SLURM_PWD=/scratch",
 ]
 
@@ -128,7 +136,8 @@ def test_a_secret_is_masked_by_its_place_and_nothing_else_is(place):
         (f"git+https://{BODY}@host/x", "git+https://<masked>@host/x"),
         (f"https://{BODY}:x-oauth-basic@host/x", "https://<masked>:<masked>@host/x"),
         (f"RANKSCOPE_NATS_URL=tls://{BODY}@nats:4222", "RANKSCOPE_NATS_URL=tls://<masked>@nats:4222"),
-        ("Cookie: theme=dark; id=s3cr3t sent", "Cookie: theme=<masked> sent"),
+        ("Cookie: theme=dark; id=s3cr3t sent", "Cookie: theme=<masked>; id=<masked> sent"),
+        ("<password>s3|cr3t</password>", "<password><masked></password>"),
         ("db_pass: hunter for the user", "db_pass: <masked> for the user"),
         ("HF_TOKEN: Hunter is set", "HF_TOKEN: <masked> is set"),
         ("hf_token: Hunter lr: 3", "hf_token: <masked> lr: 3"),
@@ -181,7 +190,8 @@ def test_json_and_yaml_stay_valid(name):
         "Bearer a",
         "cookie: a=b; ",
         "<password>",
-        "|secret|",
+        "| secret | ",
+        'Cookie: a="',
         "a",
     ],
 )

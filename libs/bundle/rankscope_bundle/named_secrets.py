@@ -21,8 +21,8 @@ _ASSIGNMENT = re.compile(
       | [ ]\.{3,80}[ ]                                                   # Megatron: api_key ...... x
       | [ ]set[ ]by[ ]environment[ ]to[ ]                                # NCCL, of any plugin's variable
       | (?P<element> > (?=[^\s<]{1,4096}</) )                            # <password>x</password>
-      | (?P<cell> [ ]{0,80}[|│][ ]{0,80}                                 # | api_key | x |
-          (?= [^\s|│]{1,4096} [ ]{0,200}[|│] (?: [ ]{0,8}(?:[\r\n]|\Z) | \\n ) ) )
+      | (?P<cell> [ ]{1,80}[|│][ ]{1,80}                                 # | api_key | x |
+          (?= [^\s|│]{1,4096} [ ]{1,200}[|│] (?: [ ]{0,8}(?:[\r\n]|\Z) | \\n ) ) )
       | (?P<flag> ,?[ ]{1,8}(?!-) | ,(?=["']) ) )                        # --api-key x, or in a list of arguments
     """,
     re.VERBOSE | re.IGNORECASE | re.ASCII,
@@ -41,8 +41,12 @@ _VALUE = re.compile(
     """,
     re.VERBOSE,
 )
-_ENCLOSED_VALUE = re.compile(r"""(?P<bare>(?!<masked>)[^\s"'\\<|│]+)""")
-_TWO_CELLS = re.compile(r"[|│][^|│\n\\]*[|│][^\n\\]*\Z")
+_ENCLOSED_VALUE = re.compile(r"""(?:\\?["'])?(?P<bare>(?!<masked>)[^\s"'\\<]+)""")
+# What stands before the last word of a name: `<`, `<wsse:`, `<db.`
+_TAG_START = re.compile(r"<[\w.:-]*\Z")
+# A table pads its bars. Those of `sacct -p`, or of a prefix such as [12:00|INFO], have no space.
+_FIRST_CELL = re.compile(r"[|│] +[\w./-]*\Z")
+_LATER_CELL = re.compile(r"[|│] [^|│\n\\]* [|│] [^\n\\]*\Z")
 _NAME_CHARACTERS = "abcdefghijklmnopqrstuvwxyz0123456789_-"
 _LONGEST_NAME = 64
 
@@ -90,10 +94,12 @@ def mask_named(text: str) -> str:
 
 def _names_a_secret(name: re.Match[str], prefix: str, lead: str) -> bool:
     """`prefix` is the rest of the name, and `lead` what stands before that."""
-    if name["element"] and not lead.endswith("<"):
+    if name["element"] and not _TAG_START.search(lead):
         return False
-    if name["cell"] and ((not prefix and _is_everyday(name)) or _TWO_CELLS.search(lead)):
-        return False  # a heading, or one of many columns: no table of settings
+    if name["cell"] and (not _FIRST_CELL.search(lead) or _LATER_CELL.search(lead)):
+        return False  # no table of settings
+    if name["cell"] and not prefix and _is_everyday(name):
+        return False  # a heading
     if name["flag"] and (not prefix.startswith("--") or prefix.startswith(("--no-", "--use"))):
         return False
     if name["padding"] and not name[0].rstrip()[:-1].endswith(" "):

@@ -9,6 +9,7 @@ from collections.abc import Callable
 from functools import cache, partial
 
 from rankscope_bundle.compiled import Clues
+from rankscope_bundle.cookies import mask_cookies
 from rankscope_bundle.key_files import KEY_CLUE, mask_key_bodies
 from rankscope_bundle.named_secrets import MASK, NAME_CLUE, mask_named
 
@@ -46,11 +47,7 @@ _MASKERS: dict[str, _Masker] = {
     "authorization": _hiding(
         r"""(?i)authorization[\\"']{0,2} ?[:=](?:[ \[\\"']|b'){0,5}(?:basic|bearer|token) (?P<secret>[\w.~+/=-]+)"""
     ),
-    # Cookie: session=9f8e7d; theme=dark      {'set-cookie': 'id=9f8e7d; Path=/'}
-    "cookie": _hiding(
-        r"""(?i)\bcookie[\\"']{0,2}[:,](?:[ \[\\"']|b'){0,5}[\w.%-]{1,100}="""
-        r"""(?P<secret>[^\s"'\\;]+(?:; ?[\w.%-]{1,100}=[^\s"'\\;]*)*)"""
-    ),
+    "cookie": mask_cookies,
     # Bearer 9f8e7d6c5b4a, but not "bearer authentication failed"
     "bearer ": _hiding(r"\b[Bb]earer (?![A-Za-z][a-z-]*(?![\w~+/=-]|\.\w))(?P<secret>[\w.~+/=-]{8,})"),
     # https://bucket.example/ckpt?X-Amz-Signature=5d41402a, and Azure's &sig=
