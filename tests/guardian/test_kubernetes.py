@@ -54,7 +54,7 @@ async def stores(tmp_path):
 @asynccontextmanager
 async def running(stores, policy=POLICY):
     stopping = asyncio.Event()
-    task = asyncio.create_task(Guardian(*stores, Scheduler.KUBERNETES, policy).run(stopping))
+    task = asyncio.create_task(Guardian(*stores, Scheduler.KUBERNETES, policy).run(stopping, 5))
     try:
         yield
     finally:
@@ -98,7 +98,7 @@ async def test_a_dry_run_needs_no_right_to_patch(adapter, own_cluster, monkeypat
     monkeypatch.setenv("KUBECONFIG", str(own_cluster.kubeconfig_that_may(["get", "list", "watch"], "nodes")))
     for enforce, lacking in ((True, "patch nodes and create events"), (False, "create events")):
         with pytest.raises(ClusterUnusable, match=f"may not {lacking};"):
-            await Guardian(None, None, None, Scheduler.KUBERNETES, Policy(enforce)).run(asyncio.Event())
+            await Guardian(None, None, None, Scheduler.KUBERNETES, Policy(enforce)).run(asyncio.Event(), 5)
 
 
 @pytest.mark.usefixtures("adapter")
@@ -118,7 +118,7 @@ async def test_a_crash_after_the_patch_and_a_log_that_is_away_lose_nothing(store
     await heat(observations, "crashed")
     with monkeypatch.context() as broken, pytest.RaisesGroup(Crash):
         broken.setattr(KubernetesAdapter, "carry_out", carry_out_and_crash)
-        await Guardian(*stores, Scheduler.KUBERNETES, POLICY).run(asyncio.Event())
+        await Guardian(*stores, Scheduler.KUBERNETES, POLICY).run(asyncio.Event(), 5)
     assert (nodes.is_cordoned("crashed"), nodes.events("crashed", "NodeHeld")) == (True, [])
     tally = await Casebook(log, database, Scheduler.KUBERNETES).tally(2, POLICY, datetime.now(UTC))
     assert tally.held == tally.taken == {"crashed"}

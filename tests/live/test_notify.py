@@ -147,7 +147,7 @@ async def test_a_run_that_is_deleted_between_attempts_is_dropped(tell, hook, log
 async def test_the_backlog_is_passed_over_but_not_what_came_during_a_stop(log, database, hook):
     async def serve_until_posted(run_id, emit):
         stopping = asyncio.Event()
-        serving = asyncio.create_task(consume(log, notify_consumer(log, database, hook.url), stopping))
+        serving = asyncio.create_task(consume(log, notify_consumer(log, database, hook.url), stopping, 5))
         event = await log.wrap("diagnose", fresh_id(), diagnosis(run_id=run_id))
         if emit:
             await log.publish(event.model_copy(update={"time": event.time + timedelta(minutes=1)}))

@@ -101,12 +101,12 @@ class Server:
         consumers += [notify_consumer(log, database, webhook.url)] if webhook else []
         for its_log, its_consumers in {log: consumers, observations: [api.observations_consumer(observations)]}.items():
             for consumer in its_consumers:
-                work = consume(its_log, self._refusing(consumer), self._stops[consumer.queue])
+                work = consume(its_log, self._refusing(consumer), self._stops[consumer.queue], 5)
                 self._tasks[its_log, consumer.queue] = asyncio.create_task(work)
         if cluster:
             with patch("rankscope_guardian.service.SlurmAdapter", lambda _: cluster):
                 guardian = Guardian(log, observations, database, Scheduler.SLURM, _POLICY)
-            task = asyncio.create_task(guardian.run(self._stops["guardian-slurm"]))
+            task = asyncio.create_task(guardian.run(self._stops["guardian-slurm"], 5))
             self._tasks |= {(log, "guardian-slurm"): task, (observations, "guardian-slurm"): task}
 
     def _refusing(self, consumer):

@@ -52,7 +52,7 @@ class Faulty(Services):
         async with asyncio.timeout(PATIENCE_S), asyncio.TaskGroup() as tasks:
             for consumer in self.all:
                 await self.log.backend.queue(consumer.queue, consumer.types)
-                tasks.create_task(consume(self.log, consumer, stopping))
+                tasks.create_task(consume(self.log, consumer, stopping, 5))
             yield
             stopping.set()
 

@@ -167,7 +167,7 @@ async def main():
     await log.backend.open()
     consumer = Consumer("ingest", [RunSubmitted.TYPE], handle, heartbeat_s=0.1)
     await log.backend.queue(consumer.queue, consumer.types)
-    working = asyncio.create_task(consume(log, consumer, asyncio.Event()))
+    working = asyncio.create_task(consume(log, consumer, asyncio.Event(), 5))
     print("ready", flush=True)
     if sys.argv[2] == "second":
         await log.emit("api", "long", RunSubmitted(run_id="long"))

@@ -15,7 +15,7 @@ from rankscope_eventlog import suspects
 from rankscope_eventlog.consumer import Consumer, consume
 from rankscope_eventlog.errors import MissingBlob, Unavailable, Unprocessable
 from rankscope_eventlog.log import EventLog
-from rankscope_eventlog.overtime import ended_after
+from rankscope_eventlog.overtime import allow, in_time
 from rankscope_eventlog.suspects import DEATHS_ALONE, SUSPECT_FROM_DELIVERY
 from rankscope_eventlog.threads import off_loop
 from rankscope_schemas.events import EvidenceRead, EvidenceReceived, FactsObserved, RunDeleted, RunFailed, RunSubmitted
@@ -43,7 +43,7 @@ def large_read(run_id):
 async def consuming(log, handle, **options):
     stopping = asyncio.Event()
     async with asyncio.timeout(PATIENCE_S), asyncio.TaskGroup() as tasks:
-        tasks.create_task(consume(log, Consumer("ingest", SUBMITTED, handle, **options), stopping))
+        tasks.create_task(consume(log, Consumer("ingest", SUBMITTED, handle, **options), stopping, 5))
         yield
         stopping.set()
 
@@ -200,7 +200,7 @@ async def test_an_outage_uses_up_no_attempts(log, error, patience_s):
     assert await log.last_of(RunFailed, "a") is None
 
 
-async def test_a_handler_that_never_returns_is_ended_and_its_queue_goes_on(log):
+async def test_computing_that_never_ends_is_given_up_and_its_queue_goes_on(log):
     handled = asyncio.Event()
 
     async def handle(record):
@@ -216,14 +216,28 @@ async def test_a_handler_that_never_returns_is_ended_and_its_queue_goes_on(log):
     assert failure.reason == "ingest had not finished with it after 2 s"
 
 
+async def test_the_wait_for_a_store_that_is_blocked_is_not_held_against_its_event(log):
+    handled = asyncio.Event()
+
+    async def handle(record):
+        await asyncio.sleep(1)
+        handled.set()
+
+    await submit(log, "a")
+    async with consuming(log, handle, longest_s=0.1):
+        await handled.wait()
+    assert await log.last_of(RunFailed, "a") is None
+
+
 async def test_the_time_that_a_process_was_frozen_is_not_held_against_its_event():
-    async with ended_after(0.1, "ingest"):
+    allow(0.1, "ingest")
+    async with in_time():
         await asyncio.sleep(0)
         time.sleep(0.3)  # noqa: ASYNC251 - the freeze
         for _ in range(10):
             await asyncio.sleep(0)
     with pytest.raises(TimeoutError):  # the handler's own stays what it is
-        async with ended_after(600, "ingest"):
+        async with in_time():
             raise TimeoutError
 
 

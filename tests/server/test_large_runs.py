@@ -74,7 +74,7 @@ async def serving(services, replicas=1):
     stopping = asyncio.Event()
     async with asyncio.timeout(PATIENCE_S), asyncio.TaskGroup() as tasks:
         for consumer in services.all * replicas:
-            tasks.create_task(consume(services.log, consumer, stopping))
+            tasks.create_task(consume(services.log, consumer, stopping, 5))
         yield
         stopping.set()
 

@@ -15,7 +15,7 @@ from rankscope_eventlog.backend import Delivery
 from rankscope_eventlog.backlog import first_use
 from rankscope_eventlog.errors import Unprocessable, is_outage, may_pass
 from rankscope_eventlog.log import EventLog, parse
-from rankscope_eventlog.overtime import ended_after
+from rankscope_eventlog.overtime import allow
 from rankscope_eventlog.suspects import SUSPECT_FROM_DELIVERY, Suspect, floor
 from rankscope_schemas.events import Event, Record, RetryRequested, RunDeleted, Service
 
@@ -45,7 +45,7 @@ class Consumer:
     lane: str | None = None
     skips_backlog: bool = False  # passes over the events from before its very first start
     patience_s: float = 600  # with trouble that may be the event's own: time for a person to free a disk
-    longest_s: float = 600  # for one attempt, which usually takes under a second
+    longest_s: float = 600  # for one piece of work that is `off_loop`, which usually takes under a second
 
     @property
     def queue(self) -> str:
@@ -70,7 +70,7 @@ def _pauses() -> Iterator[float]:
         pause_s = min(2 * pause_s, _LONGEST_PAUSE_S)
 
 
-async def consume(log: EventLog, consumer: Consumer, stopping: asyncio.Event, grace_s: float = 5) -> None:
+async def consume(log: EventLog, consumer: Consumer, stopping: asyncio.Event, grace_s: float) -> None:
     """Handles events until `stopping` is set. Work that then outlasts `grace_s` is given back."""
     workers = [asyncio.create_task(_work(log, consumer, stopping)) for _ in range(consumer.concurrency)]
     stop = asyncio.create_task(stopping.wait())
@@ -86,6 +86,7 @@ async def consume(log: EventLog, consumer: Consumer, stopping: asyncio.Event, gr
 
 
 async def _work(log: EventLog, consumer: Consumer, stopping: asyncio.Event) -> None:
+    allow(consumer.longest_s, consumer.queue)
     now = datetime.now(UTC)
     since = await patiently(lambda: first_use(log.backend, consumer.queue, now)) if consumer.skips_backlog else None
     types = {*consumer.types, RunDeleted.TYPE, RetryRequested.TYPE}
@@ -140,10 +141,7 @@ async def _try_until_settled(log: EventLog, consumer: Consumer, record: Record, 
     event, pauses, bugs, troubled_since = record.event, _pauses(), 0, None
     while True:
         try:
-            async with (
-                suspect.on_trial() if suspect else floor().shared(),
-                ended_after(consumer.longest_s, consumer.queue),
-            ):
+            async with suspect.on_trial() if suspect else floor().shared():
                 await _handle_unless_deleted(log, consumer, record)
             return None
         except Unprocessable as error:

@@ -6,7 +6,7 @@
 - `Unprocessable`: the event will never be valid. It is set aside at once, with `run.failed`.
 - Any other, such as a name too long, is taken for a bug. The event is tried a few times more, and then set aside.
 
-A handler that neither returns nor raises within its consumer's `longest_s` is cancelled, and the event is set aside.
+Computing that outlasts its consumer's `longest_s` raises `Unprocessable`.
 """
 
 import errno

@@ -1,18 +1,30 @@
-"""Ends an attempt that would never end, so that its queue goes on."""
+"""Gives up on computing that would never end, so that its queue goes on. Waiting for a store has no such limit."""
 
 import asyncio
 from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager
+from contextvars import ContextVar
 
 from rankscope_eventlog.errors import Unprocessable
 
 # The time is counted in steps, so a process that was frozen for hours has used up only one.
 _STEPS = 100
 
+_allowed: ContextVar[tuple[float, str] | None] = ContextVar("allowed", default=None)
+
+
+def allow(longest_s: float, queue: str) -> None:
+    """Sets the limit for this task, and for those that it starts."""
+    _allowed.set((longest_s, queue))
+
 
 @asynccontextmanager
-async def ended_after(longest_s: float, queue: str) -> AsyncIterator[None]:
-    """Raises `Unprocessable`. A thread that the attempt started cannot be stopped, and is left to itself."""
+async def in_time() -> AsyncIterator[None]:
+    """Raises `Unprocessable` once the task's limit, if it has one, has passed."""
+    if not (allowed := _allowed.get()):
+        yield
+        return
+    longest_s, queue = allowed
     loop = asyncio.get_running_loop()
     timer: asyncio.TimerHandle
 

@@ -32,7 +32,7 @@ class Guardian:
         self._actor = Actor(self._adapter, self._casebook, observations, self._fleet, scheduler, policy)
         self._knows_fleet = asyncio.Event()
 
-    async def run(self, stopping: asyncio.Event, grace_s: float = 5) -> None:
+    async def run(self, stopping: asyncio.Event, grace_s: float) -> None:
         """Raises `ClusterUnusable`. A stop may come at any point, as a crash may."""
         tasks = [asyncio.create_task(work) for work in (self._follow(), self._act(), self._take_in(stopping, grace_s))]
         try:

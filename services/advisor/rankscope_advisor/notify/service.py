@@ -10,7 +10,7 @@ from functools import partial
 from rankscope_advisor.notify import claims
 from rankscope_advisor.notify.messages import Message, hold_message, is_worth_telling, verdict_message
 from rankscope_advisor.notify.webhook import post
-from rankscope_eventlog.consumer import LONG_WORK_S, Consumer, patiently
+from rankscope_eventlog.consumer import Consumer, patiently
 from rankscope_eventlog.log import EventLog
 from rankscope_schemas.events import DiagnosisCompleted, NodeHeld, Record, RunDeleted, RunSubmitted
 from rankscope_store.database import Database
@@ -25,8 +25,7 @@ logger = logging.getLogger(__name__)
 def notify_consumer(log: EventLog, database: Database, url: str, pauses_s: Sequence[float] = _PAUSES_S) -> Consumer:
     """It runs beside the collectors, in the ingest role. One post at a time, as Slack takes about one a second."""
     handle = _Notifier(log, database, url, pauses_s).handle
-    types = [DiagnosisCompleted.TYPE, NodeHeld.TYPE]
-    return Consumer("ingest", types, handle, lane="notify", skips_backlog=True, longest_s=LONG_WORK_S)
+    return Consumer("ingest", [DiagnosisCompleted.TYPE, NodeHeld.TYPE], handle, lane="notify", skips_backlog=True)
 
 
 @dataclass(frozen=True, repr=False)
