@@ -17,7 +17,7 @@ from rankscope_api.tokens import Tokens
 
 _HEALTH = ("/healthz", "/readyz")
 _READING = ("GET", "HEAD", "OPTIONS")
-_NO_TOKEN = "send the server's token as `Authorization: Bearer TOKEN`, or in a browser reload the page to sign in"
+_NO_TOKEN = "send the server's token as `Authorization: Bearer TOKEN`, or in a browser sign in at its home page"
 _READ_ONLY = "this token is read-only: a change needs the server's RANKSCOPE_TOKEN"
 _OTHER_SITE = (
     "another site's page may only link to rankscope; a proxy must pass on `Host` or `X-Forwarded-Host`, with its port"
