@@ -47,7 +47,7 @@ def test_one_torn_line_among_many_whole_ones_is_untangled():
 @given(st.lists(st.sampled_from(["[rank3]: ", "gpu4:71:93 [3]", " NCCL ", "NCCL ", "INFO", " ", "[default0]:"])))
 def test_a_line_that_cannot_be_tangled_is_left_whole(pieces):
     line = "".join(pieces)
-    assert may_be_tangled(f"before\n{line}\nafter".encode()) or untangle(line) == [line]
+    assert may_be_tangled(f"before\n{line}\nafter".encode()) or list(untangle(line)) == [line]
 
 
 @given(st.lists(st.integers(0, 3000)))

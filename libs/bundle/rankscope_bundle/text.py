@@ -93,8 +93,8 @@ def _whole_lines(chunks: Iterator[bytes], on_long_line: Callable[[InputError], N
                 else:
                     end = _gentlest_cut(chunk)
             if end:
-                yield b"".join([*held, memoryview(chunk)[:end]]) if held else chunk[:end]
-                held = []
+                block, held = b"".join([*held, memoryview(chunk)[:end]]) if held else chunk[:end], []
+                yield block
             if end < len(chunk):
                 held.append(chunk[end:])
     except InputError:
@@ -102,7 +102,8 @@ def _whole_lines(chunks: Iterator[bytes], on_long_line: Callable[[InputError], N
             yield b"".join(held)
         raise
     if held:
-        yield b"".join(held)
+        block, held = b"".join(held), []  # a long line is not kept twice
+        yield block
 
 
 def _is_one_line(pieces: list[bytes], longest: int) -> bool:

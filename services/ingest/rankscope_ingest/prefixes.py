@@ -1,6 +1,7 @@
 """Strips the prefixes that launchers and log collectors stack in front of a line, and learns from them whose it is."""
 
 import re
+from collections.abc import Iterable, Iterator
 from functools import cache
 from typing import Any
 
@@ -96,19 +97,24 @@ def _tangles() -> Clues:
     return Clues([r".\[rank", r" NCCL .*\] NCCL "])
 
 
-def untangle(text: str) -> list[str]:
+def untangle(text: str) -> Iterable[str]:
     """Ranks write into the middle of each other's lines. Gives each one's piece."""
     if text.find("[rank", 1) < 0 and "] NCCL " not in text.partition(" NCCL ")[2]:
         return [text]
+    return _pieces(text)
+
+
+def _pieces(text: str) -> Iterator[str]:
+    """One at a time, since a log that lost its line ends is made of them."""
     own = len(text) - len(split_prefixes(text)[1])
     if process := _NCCL_PROCESS.search(text, own, own + 40 + _LONGEST_HOST):
         own = process.end() if " NCCL " not in text[own : process.start()] else own
-    pieces, start = [], 0
+    start = 0
     for found in _INTRUDER.finditer(text, own):
         # Where the last word of one piece ends and the host's name begins, nobody can tell: both keep it.
-        pieces.append(text[start : found.start("pid") if found["pid"] else found.start()])
+        yield text[start : found.start("pid") if found["pid"] else found.start()]
         start = found.start()
-    return [*pieces, text[start:]]
+    yield text[start:]
 
 
 def _origin(prefixes: list[re.Match[str]], process: re.Match[str] | None) -> Origin:

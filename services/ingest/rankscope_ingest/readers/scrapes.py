@@ -154,7 +154,9 @@ def _plain_origin(prefix: str, labels: str) -> Origin | None:
     text = f"{prefix}n{{{labels}}} 0"
     line = Line("", 0, text)
     found = prometheus.SAMPLE.match(line.body)
-    is_plain = found and found[2] == labels and line.text == text and not find_stamp(text) and len(untangle(text)) == 1
+    is_plain = (
+        found and found[2] == labels and line.text == text and not find_stamp(text) and [*untangle(text)] == [text]
+    )
     return line.origin if is_plain else None
 
 
