@@ -1,10 +1,8 @@
 """Fixtures for any test that needs a server. `tests.servers` is imported late, so that other tests do not pay for it."""
 
-import fcntl
 import gc
 import os
 import uuid
-from pathlib import Path
 
 import pytest
 
@@ -14,8 +12,7 @@ from tests.drills import IS_DRILL
 os.environ.pop("COLUMNS", None)
 os.unsetenv("COLUMNS")
 
-# They judge how long real work takes, so no other test runs beside them.
-_TIMED = ("tests/torch_jobs/", "tests/tools/probe/", "tests/tools/launch/test_local.py", "tests/tools/collect/")
+pytest_plugins = ["tests.sharing"]
 
 
 def pytest_collection_finish():
@@ -32,22 +29,6 @@ def pytest_itemcollected(item):
 def pytest_runtest_setup(item):
     if item.get_closest_marker("drill") and not IS_DRILL:
         pytest.skip("a drill: set RANKSCOPE_DRILLS=1")
-
-
-@pytest.hookimpl(wrapper=True)
-def pytest_runtest_protocol(item):
-    if "PYTEST_XDIST_WORKER" not in os.environ:
-        return (yield)
-    shared = Path(item.config.option.basetemp).parent
-    with (shared / "running.lock").open("w") as running:
-        with (shared / "next.lock").open("w") as next_up:  # or a test that needs the machine could wait for ever
-            fcntl.flock(next_up, fcntl.LOCK_EX)
-            fcntl.flock(running, fcntl.LOCK_EX if item.nodeid.startswith(_TIMED) else fcntl.LOCK_SH)
-            fcntl.flock(next_up, fcntl.LOCK_UN)
-        try:
-            return (yield)
-        finally:
-            fcntl.flock(running, fcntl.LOCK_UN)  # a forked child may have the file open too
 
 
 # A module may import from it before naming it as a plugin.

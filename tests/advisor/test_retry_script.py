@@ -52,6 +52,7 @@ def test_a_fault_of_the_program_is_not_retried(slurm, tmp_path):
     assert "fix_first" in said
 
 
+@pytest.mark.drill
 def test_retries_are_bounded_and_keep_earlier_exclusions(slurm, tmp_path):
     body = f'[ "$(wc -l < attempts)" = 1 ] && set 79 || set 94\n{LOSE_A_GPU}'
     ran, said = attempts(slurm, tmp_path, body, RANKSCOPE_RETRIES=2)

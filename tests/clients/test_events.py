@@ -1,6 +1,8 @@
 import json
 import sys
 
+import pytest
+
 from rankscope.client.sse import Message, messages
 from tests.clients.commands import EXAMPLES, JOB, Client
 from tests.servers import Deployment, Process, Rankscope, free_port
@@ -15,6 +17,7 @@ def test_events_so_far_are_printed_and_the_command_ends(client):
     assert dict(line for line in lines if len(line) == 2)["diagnosis.completed"].startswith("gpu_lost: ")
 
 
+@pytest.mark.drill
 def test_following_outlasts_a_restart_and_misses_and_repeats_nothing(tmp_path):
     data, port = ["--data", tmp_path / "data"], free_port()
     client = Client(f"http://127.0.0.1:{port}")

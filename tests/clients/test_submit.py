@@ -35,6 +35,7 @@ def test_more_evidence_gives_a_new_revision(client):
     assert {"stdin", "node07/dmesg.txt"} <= {entry["file"] for entry in run["inputs"]}
 
 
+@pytest.mark.drill
 def test_ten_thousand_files_need_few_descriptors(client, tmp_path):
     write(tmp_path, {f"rank{rank}.log": b"x\n" for rank in range(10_000)})
     assert len(client.json("submit", tmp_path, "--wait")["inputs"]) == 10_000

@@ -39,6 +39,7 @@ def every_get(api, run):
         yield f"/runs/{run['id']}/file", {"name": state["file"]}
 
 
+@pytest.mark.quick_on("cluster")
 def test_a_server_keeps_and_shows_no_secret(site):
     api = site.apis[0]
     run = api.diagnosed(job(), workload="secrets")

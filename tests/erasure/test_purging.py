@@ -54,6 +54,7 @@ class Marked:
 
 
 @pytest.mark.skipif(sys.platform != "linux", reason="it looks at /proc")
+@pytest.mark.quick_on("cluster")
 def test_delete_leaves_nothing_of_a_run_and_all_of_the_next(site):
     api, run = site.apis[-1], Marked(site, 12, "del")
     later = Marked(site, 14, "del")

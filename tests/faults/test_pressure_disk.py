@@ -91,6 +91,7 @@ def test_a_folder_on_a_disk_that_fills(tmp_path):
             wait_until_taken(api, job_with(2 << 20))
 
 
+@pytest.mark.drill
 def test_nats_at_the_limit_of_its_store(tmp_path, new_database):
     with Nats(config="jetstream { max_file_store: 10MB }") as nats:
         urls = ["--nats-url", nats.url, "--database-url", new_database()]

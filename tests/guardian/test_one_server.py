@@ -66,6 +66,7 @@ def known(server, nodes, *names):
     server.says(f"{marker}: Left alone")
 
 
+@pytest.mark.drill
 def test_a_hot_gpu_is_cordoned_with_an_event_and_released_once_cool(server, api, nodes, gpus, own_cluster):
     nodes.patch("hot", {"metadata": {"annotations": {"team": "vision"}}})
     gpus["hot"].set(1, "hot")
@@ -85,6 +86,7 @@ def test_a_hot_gpu_is_cordoned_with_an_event_and_released_once_cool(server, api,
     assert "clear" in nodes.event("hot", "NodeReleased")
 
 
+@pytest.mark.drill
 def test_the_probes_drill_cordons_and_its_clean_run_releases(server, nodes, own_cluster, tmp_path):
     names = ["probed-1", "probed-2", "probed-3"]
     for name in names:

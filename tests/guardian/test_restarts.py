@@ -103,6 +103,7 @@ def test_a_dry_run_then_enforce_then_a_replay(tmp_path, as_guardian, nodes, expo
         assert [nodes.is_cordoned(name) for name in names] == [False, False, True, False]
 
 
+@pytest.mark.drill
 def test_two_replicas_act_once_and_share_the_cap(tmp_path, as_guardian, nodes, exporters, nats_url, new_database):
     gpus = exporters(*(f"gpu{number}" for number in range(8)))
     for name in gpus:

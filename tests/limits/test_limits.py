@@ -16,6 +16,7 @@ from rankscope_bundle.stream import Stream
 from rankscope_bundle.walk import walk
 from rankscope_ingest.observe import observe
 from tests.bundle.packing import LOG, tar_of, walked, write, zip_of
+from tests.drills import further
 from tests.limits import bombs, cases
 from tests.limits.bombs import GB, MIB
 from tests.limits.capped import diagnosed, run_capped
@@ -99,7 +100,7 @@ def test_no_stream_outlives_its_file_with_the_collector_off(tmp_path):
     ("compress", "piece"),
     [
         (zstd.compress, b"[W socket.cpp:697] [c10d] poll for socket returned 0, likely a timeout\n"),
-        (gzip.compress, b"\0"),
+        further(gzip.compress, b"\0"),
     ],
     ids=["a warning in a loop", "a hole"],
 )

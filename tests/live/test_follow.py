@@ -164,6 +164,7 @@ def test_an_outage_a_rotation_and_a_cut_traceback_lose_nothing(logs, tmp_path):
     assert_is_as_offline(run, log, logs / "train.log.1")
 
 
+@pytest.mark.drill
 def test_it_ends_when_idle_and_a_restart_replaces_what_was_sent(server_url, logs):
     append(log := logs / "train.log", RUNNING)
     client = Client(server_url)

@@ -106,6 +106,7 @@ def test_a_run_is_pinned_seen_in_its_workload_and_unpinned(page, server, api):
     expect(panel).to_contain_text("is one healthy run")
 
 
+@pytest.mark.drill
 def test_there_is_no_pin_where_it_could_not_work(page, server, api):
     for files, fields in ((paced_job(2), {}), (CHATTER, {"workload": "vague"}), (paced_job(2), {"workload": ".."})):
         page.goto(f"{server.url}/runs/{api.diagnosed(files, **fields)['id']}")
@@ -132,6 +133,7 @@ def test_runs_are_chosen_and_compared_with_the_one_ticked_first(page, server, ap
     expect(step).to_have_text(["2.5 s", "2 s better −20.0%"])  # noqa: RUF001 - a minus sign
 
 
+@pytest.mark.drill
 def test_the_fleet_tells_holds_from_dry_runs_and_is_paged(page, server, api):
     racked = [observed(f"rack-{number:03}") for number in range(205)]
     record(server, *racked, observed(MARKUP, HEAT), held(MARKUP, dry_run=True), observed("hot", HEAT))

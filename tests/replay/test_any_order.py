@@ -27,7 +27,7 @@ from tests.stored.releases import RELEASES, load_logs, recorded
 
 pytestmark = pytest.mark.parametrize("engine", ["sqlite", "postgres"])
 
-_TIMES = 30 if IS_DRILL else 1
+_TIMES = 50 if IS_DRILL else 1
 _CHANCE = st.randoms(use_true_random=True)  # whose seed a failure prints
 
 
@@ -98,7 +98,7 @@ def test_recorded_events_in_any_order(engine, stores, run, monkeypatch):
     groups = [("first", "slower", "pinned", None), ("in blobs", "corrected"), ("revised", "deleted")]
     groups += [("retried", "set aside", "unreadable"), ("holding", "simulated", "pending", None)]
 
-    @examples(engine, sqlite=8, postgres=1)
+    @examples(engine, sqlite=4, postgres=1)
     @given(st.sampled_from(groups), _CHANCE)
     def check(group, chance):
         names = {run_id: name for name, run_id in runs.items()}
@@ -135,7 +135,7 @@ def test_requests_amid_deliveries_in_any_order(engine, stores, run, tmp_path):
         finally:
             await log.backend.close()
 
-    @examples(engine, sqlite=5, postgres=2)
+    @examples(engine, sqlite=3, postgres=1)
     @given(st.lists(st.sampled_from(REQUESTS), min_size=4, max_size=7), _CHANCE)
     def check(requests, chance):
         run(play(requests, chance))

@@ -107,6 +107,7 @@ async def test_a_hold_keeps_a_later_verdict_among_its_reasons(embedded):
         assert [reason["fault"]["run_id"] for reason in case["case"]["reasons"]] == [None, run_id]
 
 
+@pytest.mark.drill
 async def test_a_verdict_that_was_corrected_since_the_backup_holds_no_node(embedded, tmp_path):
     cluster, path = Cluster("gpu11"), embedded.storage.folder / "tables.db"
     cluster.machines["gpu11"] = Machine("gpu11", down=True)  # so that the guardian has a reason, and no hold
@@ -122,6 +123,7 @@ async def test_a_verdict_that_was_corrected_since_the_backup_holds_no_node(embed
     assert (len(before["case"]["reasons"]), after["case"]["reasons"]) == (1, [])
 
 
+@pytest.mark.drill
 async def test_what_the_webhook_was_not_yet_told_is_still_posted(embedded):
     with Webhook() as webhook:
         async with opened(embedded.storage) as stores, serving(stores, webhook=webhook) as server:

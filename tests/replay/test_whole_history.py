@@ -18,6 +18,7 @@ pytestmark = pytest.mark.anyio
 _IN_MIND = ("guardian_cases", "guardian_notices")
 
 
+@pytest.mark.quick_on("cluster")
 async def test_a_replay_gives_the_same_tables_and_answers_and_the_server_carries_on(site):
     cluster = Cluster(*story.NODES)
     with Webhook() as webhook:

@@ -37,6 +37,7 @@ def test_a_regression_shows_what_differs_and_stays_out_of_the_baseline(api, subm
     ]
 
 
+@pytest.mark.drill
 def test_a_late_upload_takes_its_place_and_a_deleted_run_leaves_it(api, submit, unique):
     second, third = submit(2.5, day=2), submit(2.5, day=3)
     assert api.deltas(third)["status"] == "same"
@@ -48,6 +49,7 @@ def test_a_late_upload_takes_its_place_and_a_deleted_run_leaves_it(api, submit, 
     assert api.deltas(third)["baseline"]["run_ids"] == [second]
 
 
+@pytest.mark.drill
 def test_logs_that_just_stop_make_a_baseline_unless_they_were_found_slow(api, unique):
     def unfinished(*steps_s):
         line = " iteration {}/ 9000 | consumed samples: {} | elapsed time per iteration (ms): {} | global batch size: 8 |\n"

@@ -34,6 +34,7 @@ def test_a_restart_keeps_runs_and_finishes_those_that_were_pending(urls, tmp_pat
         assert not [process.output for process in deployment.processes if "ERROR" in process.output]
 
 
+@pytest.mark.drill
 def test_a_server_waits_for_its_dependencies_and_outlives_them(tmp_path, postgres_url, new_database):
     port = free_port()
     urls = {"nats_url": f"nats://127.0.0.1:{port}", "database_url": f"{postgres_url}/late"}
@@ -55,6 +56,7 @@ def test_a_server_waits_for_its_dependencies_and_outlives_them(tmp_path, postgre
         assert server.stop() == 0
 
 
+@pytest.mark.drill
 def test_workers_share_a_host_and_the_api_answers_without_them(tmp_path, nats_url, new_database):
     urls = {"nats_url": nats_url, "database_url": new_database()}
     with Rankscope(tmp_path, "api", **urls) as server, Api(server.ready().url) as api, ExitStack() as stack:

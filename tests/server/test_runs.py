@@ -135,7 +135,7 @@ def test_ten_thousand_files_in_one_request(api):
 
 
 @pytest.mark.skipif(not Path("/proc/self/status").exists(), reason="reads the peak memory from /proc")
-@pytest.mark.quick_on("embedded")
+@pytest.mark.drill
 def test_memory_does_not_grow_with_the_upload(api, deployment):
     def peak_mb():
         status = Path(f"/proc/{deployment.processes[0].child.pid}/status").read_text()

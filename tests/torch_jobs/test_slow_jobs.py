@@ -5,7 +5,6 @@ import random
 import pytest
 
 import rankscope
-from tests.drills import further
 from tests.torch_jobs.launch import SEEDS, run_job
 
 CAUSES = {
@@ -14,11 +13,11 @@ CAUSES = {
     "slow_loader": "dataloader_bottleneck",
     "one_slow_loader": "dataloader_bottleneck",
 }
-FAULTS = [fault if fault == "slow_rank" else further(fault) for fault in CAUSES]
 
 
 @pytest.mark.parametrize("seed", SEEDS)
-@pytest.mark.parametrize("fault", FAULTS)
+@pytest.mark.parametrize("fault", CAUSES)
+@pytest.mark.drill
 def test_slowness_is_named(torch_python, tmp_path, fault, seed):
     size = 3 + seed % 3
     culprit = random.Random(f"{fault}/{seed}").randrange(size)

@@ -12,6 +12,7 @@ from rankscope_tools.probe.client import time_node
 from rankscope_tools.probe.nodes import Node, read_nodes
 from rankscope_tools.probe.protocol import Trial
 from rankscope_tools.probe.server import MOST_CONNECTIONS
+from tests.drills import further
 from tests.servers import PATIENCE_S, free_port
 from tests.tools.probe.probes import ProbeServer, faults, fleet, node_file, result_of, run
 
@@ -43,7 +44,7 @@ def test_healthy_nodes_are_ok(nodes):
     assert "over 3 links" in done.stdout
 
 
-@pytest.mark.parametrize("mode", [(), ("--pairwise",)], ids=["direct", "pairwise"])
+@pytest.mark.parametrize("mode", [pytest.param((), id="direct"), further(("--pairwise",), id="pairwise")])
 def test_a_drill_is_found_with_two_nodes_and_diagnosed_as_simulated(nodes, tmp_path, mode):
     two = node_file(tmp_path / "two.yaml", {node.name: node.address for node in read_nodes(nodes)[:2]})
     result = result_of(two, "--simulate-fault", "gpu2", "--payload", "1KiB", "--iterations", 1, *mode)

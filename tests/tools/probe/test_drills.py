@@ -89,6 +89,7 @@ def test_a_slowed_link_is_a_link_and_not_a_node(network):
         assert faults(network.probe("--pairwise", "--iterations", 2)) == {"n2-n4": "slow"}
 
 
+@pytest.mark.drill
 def test_a_node_too_slow_to_finish_in_time_is_a_straggler_and_not_dead(network):
     with network.slowed("n3", "4mbit"):
         assert faults(network.probe("--timeout", 1)) == {"n3": "straggler"}
