@@ -54,7 +54,7 @@ def known(server):
     return {"url": server.url, "runs": runs, "failed": failed, "spare": spare}
 
 
-@pytest.mark.quick_on("cluster")
+@pytest.mark.drill
 def test_no_page_fails_whatever_its_path_and_query(server, known):
     anything = st.sampled_from(TEXTS + NOT_UTF8) | st.text(max_size=20) | st.binary(max_size=8) | st.integers().map(str)
     ids = st.sampled_from([*known["runs"], known["failed"]])

@@ -8,6 +8,8 @@ from pathlib import Path
 
 import pytest
 
+from tests.drills import a_third_of
+
 PAGE = Path(__file__).parents[2] / "docs/reference/walkthroughs.md"
 BLOCK = re.compile(r"(?<=```console\n).*?(?=```)", re.DOTALL)
 SECTIONS = {section.split("\n")[0]: section for section in PAGE.read_text().split("\n## ")[1:]}
@@ -24,7 +26,7 @@ def replayed(section, folder):
     return BLOCK.sub(lambda block: "".join(map(with_output, re.findall(r"^\$ (.*)", block[0], re.MULTILINE))), section)
 
 
-@pytest.mark.parametrize("title", SECTIONS)
+@pytest.mark.parametrize("title", SECTIONS if os.environ.get("UPDATE_DOCS") else a_third_of([*SECTIONS], turn=2))
 def test_the_output_is_real(title, tmp_path):
     assert BLOCK.search(SECTIONS[title])
     current = replayed(SECTIONS[title], tmp_path)

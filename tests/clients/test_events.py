@@ -57,6 +57,7 @@ def test_a_message_may_be_split_anywhere_and_an_unfinished_one_is_dropped():
     assert list(messages(bytes([byte]) for byte in stream)) == [Message("1", '"\u00f6: \u2028"'), Message(None, None)]
 
 
+@pytest.mark.drill
 def test_the_example_subscriber_hears_a_verdict(tmp_path, nats_url, new_database):
     with (
         Deployment(tmp_path, nats_url=nats_url, database_url=new_database()) as server,

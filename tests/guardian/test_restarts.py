@@ -63,6 +63,7 @@ def test_half_the_fleet_trips_the_breaker_which_survives_a_restart(tmp_path, as_
         assert [len(nodes.events(name, "BreakerOpen")) for name in refused] == [1] * 8
 
 
+@pytest.mark.drill
 def test_a_dry_run_then_enforce_then_a_replay(tmp_path, as_guardian, nodes, exporters):
     gpus = exporters("hot", "overruled", "z-new")
     names = ["hot", "overruled", "blamed", "excused"]

@@ -70,6 +70,7 @@ def test_dropped_folders_keep_their_paths_and_the_verdict_arrives(page, api, ser
     expect(page.locator(".crumbs")).to_contain_text(MARKUP)
 
 
+@pytest.mark.drill
 def test_an_upload_can_be_cancelled_and_a_refusal_is_shown(page, api, server_url, tmp_path):
     (tmp_path / "logs.tgz").write_bytes(BROKEN["logs.tgz"])
     page.goto(server_url)
@@ -117,6 +118,7 @@ def test_a_simulation_shows_its_errors_in_place_and_then_starts(page, api, serve
     assert (run["workload"], asked["gpus"], asked["set"]) == (workload, 2, {"batch_size": "8", "precision": "fp16"})
 
 
+@pytest.mark.drill
 def test_an_empty_list_offers_a_simulated_example(page, api, server_url):
     empty = runs_page([], ServedSite("./"), menu=simulator_menu())  # the shared server has runs
     page.route(f"{server_url}/", lambda route: route.fulfill(body=empty, content_type="text/html"))

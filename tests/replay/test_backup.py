@@ -84,6 +84,7 @@ async def check_restored(storage, runs):
 
 @needs("sqlite3")
 @pytest.mark.anyio
+@pytest.mark.drill
 async def test_a_data_folder_beside_its_running_server(tmp_path):
     places = {"DATA": (data := tmp_path / "the data"), "BACKUP": tmp_path / "the backup"}
     async with opened(Storage(data)) as stores, serving(stores) as server:

@@ -180,6 +180,7 @@ asyncio.run(main())
 """
 
 
+@pytest.mark.drill
 def test_work_that_keeps_a_core_busy_for_longer_than_a_loan_is_done_by_one_of_two_replicas(nats_url, tmp_path):
     with Process([sys.executable, "-c", REPLICA, nats_url, "first"], tmp_path / "first") as first:
         first.wait_for(lambda: "ready" in first.output)

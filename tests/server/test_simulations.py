@@ -13,6 +13,7 @@ pytestmark = pytest.mark.quick_on("embedded")
 SMALL = {"gpus": 4, "nodes": 2}
 
 
+@pytest.mark.drill
 def test_a_saturated_run_reads_worse_and_the_next_healthy_one_same(api, unique):
     healthy = [api.simulated("healthy", unique, gpus=16, seed=seed)["id"] for seed in range(5)]
     saturated = api.deltas(api.simulated("network_saturation", unique, gpus=16, seed=5)["id"])

@@ -26,6 +26,7 @@ def child_is_gone():
         return True
 
 
+@pytest.mark.drill
 def test_torchrun_takes_its_size_from_launch(torch_python):
     torchrun = (torch_python, "-m", "torch.distributed.run", "--standalone", "--no-python")
     result = launched("--procs-per-node=3", "--", *torchrun, "sh", "-c", 'echo "$NCCL_DEBUG" > "rank$RANK"')
