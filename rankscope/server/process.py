@@ -25,6 +25,7 @@ from rankscope_store.errors import DatabaseUnusable
 
 # Requests wait this long for the backend to open. After that they are answered, with 503.
 _QUIET_START_S = 5
+_CANCEL_AGAIN_S = 3
 
 logger = logging.getLogger(__name__)
 
@@ -79,7 +80,8 @@ async def _serve(
             tasks.create_task(serve_http(app, listener, stopping, settings.grace_s))
             logger.info("listening on %s", url_of(listener))
         await stop
-        starting.cancel()
+        while starting.cancel():  # nats-py may drop one while it connects, and would then try for ever
+            await asyncio.wait([starting], timeout=_CANCEL_AGAIN_S)
 
 
 def _spare_of(settings: Settings, stores: Stores) -> Spare | None:

@@ -293,6 +293,22 @@ async def test_deaths_from_another_cause_raise_what_it_takes_to_convict(log, mon
     assert len(trials) == trials_wanted
 
 
+async def test_a_cancellation_that_meets_an_answer_still_ends_the_task(log):
+    async def ask(after_cancel):
+        while not after_cancel.is_set():
+            await log.backend.has_blob("queues/none")
+            await asyncio.sleep(0)
+
+    for turns in range(300):  # so it falls on every step of a request
+        task = asyncio.create_task(ask(after_cancel := asyncio.Event()))
+        for _ in range(turns):
+            await asyncio.sleep(0)
+        task.cancel()
+        after_cancel.set()
+        with pytest.raises(asyncio.CancelledError):
+            await task
+
+
 async def test_a_stop_is_no_death(log):
     await submit(log, "a")
     for _ in range(SUSPECT_FROM_DELIVERY + DEATHS_ALONE):

@@ -1,5 +1,6 @@
 """The connection to NATS."""
 
+import asyncio
 import logging
 import ssl
 from collections.abc import Iterator
@@ -60,7 +61,25 @@ def _explained(error: Exception) -> str:
 def reaching(client: Client) -> Iterator[None]:
     if not client.is_connected:  # or the client would buffer the request until it times out
         raise Unavailable("NATS is not connected")
+    with _keeping_cancellation():
+        try:
+            yield
+        except (nats.errors.Error, TimeoutError) as error:
+            raise Unavailable(f"NATS did not do as asked: {str(error) or 'timeout'}") from error
+
+
+@contextmanager
+def _keeping_cancellation() -> Iterator[None]:
+    """nats-py drops one that comes during a flush, and on Python 3.11 one that comes with the answer to a request."""
+    before = _cancellations()
     try:
         yield
-    except (nats.errors.Error, TimeoutError) as error:
-        raise Unavailable(f"NATS did not do as asked: {str(error) or 'timeout'}") from error
+    except Exception:
+        if _cancellations() <= before:
+            raise
+    if _cancellations() > before:
+        raise asyncio.CancelledError
+
+
+def _cancellations() -> int:
+    return task.cancelling() if (task := asyncio.current_task()) else 0

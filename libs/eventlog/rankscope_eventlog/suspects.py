@@ -60,7 +60,8 @@ class Floor:
             try:
                 if self._handlers:
                     with suppress(TimeoutError):
-                        await asyncio.wait_for(self._empty.wait(), _LONGEST_HOLD_UP_S)
+                        async with asyncio.timeout(_LONGEST_HOLD_UP_S):
+                            await self._empty.wait()
                 yield
             finally:
                 reopening.cancel()
